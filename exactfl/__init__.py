@@ -1,0 +1,1 @@
+"""Robust mean estimators of Depersin and Lecué, computed exactly and proved."""

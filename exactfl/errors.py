@@ -1,0 +1,56 @@
+"""Every error and warning that exactfl raises."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+
+class ExactFLError(Exception):
+    """The root of exactfl's errors."""
+
+
+class InvalidArgument(ExactFLError, ValueError):
+    """An argument is malformed or past a stated limit. The message names it."""
+
+
+class InvalidCertificate(ExactFLError):
+    """A certificate does not prove its claim. The message gives the reason."""
+
+
+class SolverError(ExactFLError):
+    """An outside solver cannot be used."""
+
+
+class StorageError(ExactFLError, OSError):
+    """A proof could not be written, for example because the disk is full."""
+
+
+class MissingDependency(ExactFLError, ImportError):
+    """An optional package is not installed. The message gives the command that installs it."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped the work. `result` holds the bounds proved so far.
+
+    It is no `ExactFLError`, so that `except Exception` does not swallow Ctrl-C.
+    """
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(result)
+        self.result = result
+
+
+class ExactFLWarning(UserWarning):
+    """The work stopped for a reason that the caller did not ask for, or will take very long."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional package, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingDependency(
+            f'This needs {module}, which did not import ({error}). In the exactfl checkout, run: pip install ".[{extra}]"'
+        ) from error
