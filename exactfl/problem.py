@@ -1,0 +1,254 @@
+"""A problem: the block means of the data, the set S and the trim."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from exactfl.arrays import as_integer, as_vectors, read_only
+from exactfl.blocks import average, labelled_blocks, shuffled_blocks
+from exactfl.errors import InvalidArgument
+from exactfl.labels import Labels, check_same_rows, is_frame
+from exactfl.limits import check_block_means
+from exactfl.rows import Rows, is_dask
+from exactfl.sets import SymmetricSet
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from exactfl.result import Evaluation, Result
+
+Objective = Literal["median", "interquartile"]
+
+_TRIMS: dict[str, Callable[[int], int]] = {"median": lambda K: (K - 1) // 2, "interquartile": lambda K: K // 4}
+_PICKLED_BYTES = 2**26
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Problem:
+    """Minimise H(mu) = sup over v in S of the trimmed mean of <mu − Y_k, v>, where Y_k are the block means of X.
+
+    Args:
+        X: N×d observations in rows: an array, a list, a DataFrame, a memory map or a Dask array. A vector is one column.
+        S: The set whose pseudo-norm measures error. If it and X are labelled, it is put in the order of X's columns.
+        K: The number of blocks, from 1 to N. With K = N the block means are the rows, in their order.
+        objective: `"median"` (the paper's g) or `"interquartile"` (its f).
+        blocks: In place of K, a label for each row, or the name of the column of X that holds the labels.
+        rng: The seed or numpy Generator of the shuffle that makes the blocks.
+
+    Attributes:
+        S: The set.
+        blocks: The block of each row, from 0 to K − 1. Labels are numbered in sorted order.
+        block_means: K×d, read-only.
+        trim: How many values the trimmed mean drops at each end.
+        objective: The objective's name, or `"trimmed"` for a trim that belongs to neither.
+        columns: The column names of X, or else of S, or None.
+    """
+
+    S: SymmetricSet
+    blocks: np.ndarray
+    block_means: np.ndarray
+    trim: int
+    objective: str
+    columns: Labels | None
+    _X: Any
+
+    def __init__(
+        self,
+        X: Any,
+        S: SymmetricSet,
+        K: int | None = None,
+        *,
+        objective: Objective | str = "median",
+        blocks: Any = None,
+        rng: Any = 0,
+    ) -> None:
+        if not isinstance(objective, str) or objective not in _TRIMS:
+            raise InvalidArgument(f"objective must be 'median' or 'interquartile', not {objective!r}.")
+        if not isinstance(S, SymmetricSet):
+            raise InvalidArgument(f"S must be a Polytope, an Ellipsoid or a FiniteSet, not {type(S).__name__}.")
+        X, labels = _split_off_labels(X, blocks)
+        rows = Rows.of(X)
+        N, d = rows.array.shape
+        if d != S.d:
+            raise InvalidArgument(f"S has dimension {S.d}, but X has {d} columns (its shape is {N}×{d}).")
+        S = S.aligned_to(rows.columns)
+        blocks, K = _given_blocks(N, K, labels)
+        check_block_means(K, d)
+        S.check_blocks(K)
+        if blocks is None:
+            blocks = shuffled_blocks(N, K, rng)
+        vars(self).update(
+            S=S,
+            blocks=blocks,
+            block_means=average(rows, blocks, K),
+            trim=_TRIMS[objective](K),
+            objective=objective,
+            columns=rows.columns or S.labels,
+            _X=rows.array,
+        )
+
+    @classmethod
+    def from_block_means(cls, block_means: Any, S: SymmetricSet, trim: int) -> Problem:
+        """The problem with these K×d block means, and any trim from 0 to (K − 1) // 2."""
+        problem = cls(block_means, S, len(Rows.of(block_means).array))
+        trim = as_integer(trim, "trim", 0, problem.trim)
+        objective = next((name for name, trim_of in _TRIMS.items() if trim_of(problem.K) == trim), "trimmed")
+        vars(problem).update(trim=trim, objective=objective, _X=problem.block_means)
+        return problem
+
+    @property
+    def N(self) -> int:
+        """The number of rows."""
+        return len(self.blocks)
+
+    @property
+    def K(self) -> int:
+        """The number of blocks."""
+        return self.block_means.shape[0]
+
+    @property
+    def d(self) -> int:
+        """The number of columns."""
+        return self.block_means.shape[1]
+
+    @property
+    def X(self) -> Any:
+        """The N×d rows, for methods that draw new blocks: a Dask array, or a read-only array in the caller's dtype.
+
+        It is a view of the caller's data where possible. A pickle leaves out rows that take more than 64 MiB.
+        """
+        if self._X is None:
+            raise InvalidArgument("X was too large to be pickled with this problem. Build the Problem again from X.")
+        return self._X
+
+    def as_point(self, mu: Any, name: str = "mu", *, stack: bool = False) -> np.ndarray:
+        """A checked, read-only float64 copy of `mu` in the order of `columns`.
+
+        Its shape is (d,). With `stack=True` it may also be (n, d), and keeps the shape it came in.
+        """
+        point = as_vectors(mu, name, self.d, self.columns)
+        if point.ndim > 1 + stack or point.size == 0:
+            shapes = f"({self.d},) or (n, {self.d}) with n ≥ 1" if stack else f"({self.d},)"
+            raise InvalidArgument(f"{name} must have shape {shapes}, not {point.shape}.")
+        return read_only(point.copy())
+
+    def solve(
+        self,
+        *,
+        tol: float = 1e-9,
+        time_limit: float | None = None,
+        threads: int | None = None,
+        solver: str | None = None,
+        search: str = "complete",
+        exact: bool = False,
+        progress: bool | Callable[..., Any] | None = None,
+        executor: Executor | None = None,
+    ) -> Result:
+        """Minimise H. Whatever the status, the checker has proved `lower ≤ min H ≤ H(mu) ≤ upper`.
+
+        Args:
+            tol: The gap, relative to `upper`, at which the result is optimal.
+            time_limit: Seconds for the search and its check. The best complete proof stands when they run out.
+            threads: How many to use. The default is one for each core that the process may use.
+            solver: A cvxpy solver to use in place of HiGHS, such as `"CLARABEL"` or `"MOSEK"`.
+            search: `"local"` skips the complete search: a fast estimate with a loose upper bound.
+            exact: Also find the optimum in rationals, with no gap. For polytopes and finite sets.
+            progress: False for no progress bar, or a function to call in its place.
+            executor: A `concurrent.futures.Executor` to spread the search over.
+        """
+        from exactfl.solver.api import minimise
+
+        return minimise(
+            self,
+            tol=tol,
+            time_limit=time_limit,
+            threads=threads,
+            solver=solver,
+            search=search,
+            exact=exact,
+            progress=progress,
+            executor=executor,
+        )
+
+    def evaluate(
+        self, mu: Any, *, tol: float = 1e-9, time_limit: float | None = None, threads: int | None = None
+    ) -> Evaluation:
+        """Prove `lower ≤ H(mu) ≤ upper`, and find the worst direction. The options are those of `solve`."""
+        from exactfl.solver.api import evaluate
+
+        return evaluate(self, self.as_point(mu), tol=tol, time_limit=time_limit, threads=threads)
+
+    def __repr__(self) -> str:
+        return f"Problem(N={self.N}, d={self.d}, K={self.K}, objective={self.objective!r}, S={self.S!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A result holds its problem, and must not carry gigabytes of rows from one process to another.
+        small = self._X is None or is_dask(self._X) or self._X.nbytes <= _PICKLED_BYTES
+        return vars(self) | {"_X": self._X if small else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
+
+
+def solve(
+    X: Any,
+    S: SymmetricSet,
+    K: int | None = None,
+    *,
+    objective: Objective | str = "median",
+    blocks: Any = None,
+    rng: Any = 0,
+    tol: float = 1e-9,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    solver: str | None = None,
+    search: str = "complete",
+    exact: bool = False,
+    progress: bool | Callable[..., Any] | None = None,
+    executor: Executor | None = None,
+) -> Result:
+    """Estimate the mean of the rows of X, with proved bounds on the objective.
+
+    This is `Problem(X, S, K, objective=…, blocks=…, rng=…).solve(…)`: see those two for the arguments.
+    """
+    return Problem(X, S, K, objective=objective, blocks=blocks, rng=rng).solve(
+        tol=tol,
+        time_limit=time_limit,
+        threads=threads,
+        solver=solver,
+        search=search,
+        exact=exact,
+        progress=progress,
+        executor=executor,
+    )
+
+
+def _split_off_labels(X: Any, blocks: Any) -> tuple[Any, Any]:
+    """The data and the label of each row, where `blocks` may name a column of X."""
+    if blocks is None or not is_frame(X):
+        if isinstance(blocks, str):
+            raise InvalidArgument(f"blocks={blocks!r} names a column, but X is not a DataFrame.")
+        return X, blocks
+    if isinstance(blocks, Hashable) and np.ndim(np.asarray(blocks, dtype=object)) == 0:
+        if blocks not in X.columns:
+            raise InvalidArgument(f"blocks={blocks!r} is not a column of X.")
+        return X.drop(columns=[blocks]), X[blocks]
+    check_same_rows(blocks, X, "blocks", "X")
+    return X, blocks
+
+
+def _given_blocks(N: int, K: Any, labels: Any) -> tuple[np.ndarray | None, int]:
+    """The blocks that the labels make, if there are labels, and the number of blocks."""
+    if labels is None:
+        if K is None:
+            raise InvalidArgument(f"Give K, the number of blocks (from 1 to {N}), or a label for each row in blocks=.")
+        return None, as_integer(K, "K", 1, N)
+    blocks, count = labelled_blocks(labels, N)
+    if K is not None and as_integer(K, "K", 1, N) != count:
+        raise InvalidArgument(f"K is {K}, but blocks has {count} distinct labels. Give only one of them.")
+    return blocks, count

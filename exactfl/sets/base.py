@@ -1,0 +1,127 @@
+"""What every kind of set can do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from exactfl.arrays import as_integer, as_vectors, read_only
+from exactfl.certificate.description import Kind, SetDescription
+from exactfl.errors import InvalidArgument
+from exactfl.labels import Labels, matching_order
+from exactfl.limits import MAX_DIMENSION, check_limit
+
+
+class Norm(ABC):
+    """A norm, possibly zero or infinite on a subspace's worth of vectors, applied to each row of an n×d array."""
+
+    @abstractmethod
+    def values(self, vectors: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def subgradients(self, vectors: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class SymmetricSet:
+    """A bounded set with S = −S. Sets are immutable.
+
+    Attributes:
+        description: The set as read-only arrays, as a certificate stores it.
+        labels: The names of the coordinates, if the set was built from a DataFrame.
+        convex: False for a finite set.
+    """
+
+    description: SetDescription
+    labels: Labels | None
+    _norm: Norm
+    _gauge: Norm
+    convex: ClassVar[bool] = True
+
+    @property
+    def d(self) -> int:
+        """The dimension of the space."""
+        return self.description.matrix.shape[1]
+
+    def norm(self, x: Any) -> Any:
+        """‖x‖_S, the largest <v, x> over v in S, along the last axis."""
+        return self._apply(self._norm.values, x, "x")
+
+    def gauge(self, v: Any) -> Any:
+        """The least s ≥ 0 with v in s times the convex hull of S, along the last axis.
+
+        It is infinite where v leaves the span of a flat S by more than rounding explains.
+        """
+        return self._apply(self._gauge.values, v, "v")
+
+    def norm_subgradient(self, x: Any) -> np.ndarray:
+        """A v in S with <v, x> = ‖x‖_S, along the last axis. It is 0 where the norm is 0."""
+        return self._apply(self._norm.subgradients, x, "x")
+
+    def gauge_subgradient(self, v: Any) -> np.ndarray:
+        """An x with ‖x‖_S ≤ 1 and <v, x> = gauge(v), along the last axis. The gauge must be finite."""
+        return self._apply(self._gauge.subgradients, v, "v")
+
+    def aligned_to(self, columns: Labels | None) -> SymmetricSet:
+        """This set with its coordinates in the order of `columns`. Labels that do not match are refused."""
+        from exactfl.sets.rebuild import from_description
+
+        order = matching_order(self.labels, columns, "S")
+        if order is None:
+            return self
+        return from_description(replace(self.description, matrix=self._reordered(order)), columns)
+
+    def check_blocks(self, K: int) -> None:
+        """Refuse a number of blocks that is past a limit for this kind of set."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from exactfl.sets.rebuild import from_description
+
+        return from_description, (self.description, self.labels)
+
+    def __repr__(self) -> str:
+        rows, rank = len(self.description.matrix), len(self.description.basis)
+        flat = f", rank {rank}" if rank < self.d else ""
+        return f"{type(self).__name__}({self.description.kind} {rows}×{self.d}{flat})"
+
+    def _define(
+        self,
+        kind: Kind,
+        matrix: np.ndarray,
+        basis: np.ndarray,
+        labels: Labels | None,
+        *,
+        norm: Norm,
+        gauge: Norm,
+        bounds: np.ndarray | None = None,
+    ) -> None:
+        bounds = np.empty(0) if bounds is None else bounds
+        description = SetDescription(kind, read_only(matrix), read_only(bounds), read_only(basis.astype(np.int64)))
+        vars(self).update(description=description, labels=labels, _norm=norm, _gauge=gauge)
+
+    def _reordered(self, order: list[int]) -> np.ndarray:
+        return self.description.matrix[:, order]
+
+    def _apply(self, function: Callable[[np.ndarray], np.ndarray], value: Any, name: str) -> Any:
+        vectors = as_vectors(value, name, self.d, self.labels)
+        answers = function(vectors.reshape(-1, self.d))
+        return answers.reshape(vectors.shape[:-1] + answers.shape[1:])[()]
+
+
+def own_copy(matrix: np.ndarray, rows_are: str, most_rows: int) -> np.ndarray:
+    """A copy of a set's p×d matrix, if it is within the limits."""
+    check_limit("d, the dimension of S,", matrix.shape[1], MAX_DIMENSION)
+    check_limit(f"The number of {rows_are}", len(matrix), most_rows)
+    return matrix.copy(order="C")
+
+
+def identity(d: int) -> np.ndarray:
+    return np.eye(as_integer(d, "d", 1, MAX_DIMENSION))
+
+
+def outside_span() -> InvalidArgument:
+    return InvalidArgument("v is outside the span of S, where the gauge is infinite and has no subgradient.")
