@@ -33,7 +33,7 @@ def as_integer(value: Any, name: str, low: int, high: int) -> int:
 
 def as_numbers(value: Any, name: str) -> np.ndarray:
     """An array of booleans, integers or floats, without a copy where possible. It may still hold NaN."""
-    if is_instance(value, "numpy.ma", "MaskedArray"):
+    if is_instance(value, "numpy.ma", "MaskedArray") or _is_list_of(value, "numpy.ma", "MaskedArray"):
         raise InvalidArgument(f"{name} is a masked array. Drop or fill the masked entries, and pass a plain array.")
     if is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
         raise InvalidArgument(f"{name} is sparse. Pass {name}.toarray().")
@@ -101,6 +101,8 @@ def as_matrix(value: Any, name: str) -> np.ndarray:
 
 def as_vectors(value: Any, name: str, d: int, columns: Labels | None) -> np.ndarray:
     """Finite float64 with `d` entries on the last axis, in the order of `columns`."""
+    if _is_list_of(value, "pandas", "Series"):
+        value = [as_vectors(vector, name, d, columns) for vector in value]
     vectors = as_floats(value, name)
     if vectors.ndim == 0 and d == 1:
         return vectors.reshape(1)
@@ -108,6 +110,14 @@ def as_vectors(value: Any, name: str, d: int, columns: Labels | None) -> np.ndar
         raise InvalidArgument(f"{name} must have {d} entries on its last axis, but its shape is {vectors.shape}.")
     order = matching_order(labels_of(value), columns, name)
     return vectors if order is None else vectors.take(order, axis=-1)
+
+
+def _is_list_of(value: Any, module: str, kind: str) -> bool:
+    """Whether this is a list with an entry of that kind, whose mask or labels numpy would silently drop."""
+    if not isinstance(value, list | tuple):
+        return False
+    one_of_each_type = dict(zip(map(type, value), value, strict=True)).values()
+    return any(is_instance(entry, module, kind) for entry in one_of_each_type)
 
 
 def _frame_as_numbers(frame: Any, name: str) -> np.ndarray:

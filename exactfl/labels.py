@@ -57,7 +57,7 @@ def check_same_rows(value: Any, table: Any, name: str, table_name: str) -> None:
     """Refuse to pair two pandas objects by position when their indexes pair them otherwise."""
     if is_pandas(value) and is_pandas(table) and not value.index.equals(table.index):
         raise InvalidArgument(
-            f"{name} and {table_name} have different indexes. Reindex {name}, or pass an array to pair them by position."
+            f"{name} and {table_name} have different indexes. Reindex {name}, or pass an array to pair by position."
         )
 
 

@@ -32,7 +32,7 @@ class Problem:
     """Minimise H(mu) = sup over v in S of the trimmed mean of <mu − Y_k, v>, where Y_k are the block means of X.
 
     Args:
-        X: N×d observations in rows: an array, a list, a DataFrame, a memory map or a Dask array. A vector is one column.
+        X: N×d, a row per observation: an array, list, DataFrame, memory map or Dask array. A vector is one column.
         S: The set whose pseudo-norm measures error. If it and X are labelled, it is put in the order of X's columns.
         K: The number of blocks, from 1 to N. With K = N the block means are the rows, in their order.
         objective: `"median"` (the paper's g) or `"interquartile"` (its f).

@@ -28,10 +28,11 @@ class Polytope(SymmetricSet):
         facets = own_copy(as_matrix(A, "A"), "rows of A", MAX_POLYTOPE_ROWS)
         bounds = _as_bounds(b, len(facets))
         check_same_rows(b, A, "b", "A")
-        with np.errstate(over="ignore"):
-            weighted = facets / bounds[:, None]
-        if not np.isfinite(weighted).all():
-            raise InvalidArgument("A divided by b overflows float64. Rescale the polytope.")
+        try:
+            with np.errstate(over="raise", under="raise"):
+                weighted = facets / bounds[:, None]
+        except FloatingPointError:
+            raise InvalidArgument("A divided by b leaves the range of float64. Rescale the polytope.") from None
         basis = independent_rows(facets, weighted, "A and b make S unbounded or flat only up to rounding.")
         if len(basis) < facets.shape[1]:
             raise InvalidArgument(

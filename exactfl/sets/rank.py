@@ -31,9 +31,9 @@ def is_diagonal(matrix: np.ndarray) -> bool:
 def independent_rows(matrix: np.ndarray, weighted: np.ndarray, refusal: str) -> np.ndarray:
     """As many independent rows as `matrix` has rank, chosen to be well conditioned in `weighted`.
 
-    `weighted` is `matrix` with each row divided by a positive number and rounded.
+    `weighted` is `matrix` with each row divided by a positive number and rounded, with no underflow.
     """
-    if is_diagonal(matrix) and np.count_nonzero(weighted.diagonal()) == np.count_nonzero(matrix.diagonal()):
+    if is_diagonal(matrix):
         return np.flatnonzero(matrix.diagonal())
     from scipy.linalg import qr
 

@@ -32,7 +32,7 @@ class RowSpan:
 
     def coordinates(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row x, the c with Bᵀ·c = x, and whether there is one up to rounding."""
-        unseen = vectors[:, self._zero_columns].any(axis=1)
+        unseen = np.count_nonzero(vectors[:, self._zero_columns], axis=1) > 0
         if self._diagonal:
             return vectors[:, self.basis] / self.matrix.diagonal()[self.basis], ~unseen
         from scipy.linalg import solve_triangular
