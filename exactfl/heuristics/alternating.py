@@ -1,0 +1,151 @@
+"""The paper's Algorithm 1: alternating ascent and descent on the regularised transform."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from exactfl.errors import InvalidArgument
+from exactfl.heuristics.classical import median_of
+from exactfl.heuristics.estimate import Estimate, check_problem
+from exactfl.heuristics.frame import Frame, all_but, lengths
+from exactfl.heuristics.geometry import Geometry, norm_within_ball, rounded
+from exactfl.heuristics.iteration import NUDGE, Iteration, StepSizes, limited_pulls, runaway_bound, schedule
+from exactfl.heuristics.kernels import algorithm1_steps, shuffled_means
+from exactfl.heuristics.norms import norms_of_rows, refactor
+from exactfl.problem import Problem
+from exactfl.rows import Rows
+from exactfl.scalars import as_flag, as_generator, as_positive
+
+_ASCENT, _DESCENT = 4.0, 1.0
+_PAPER_EPSILON = 1e-4
+
+
+def algorithm1(
+    problem: Problem,
+    *,
+    variant: Literal["tuned", "paper"] = "tuned",
+    steps: int = 4096,
+    ascent_size: StepSizes | None = None,
+    descent_size: StepSizes | None = None,
+    start: Any = None,
+    redraw: bool | None = None,
+    average: bool | None = None,
+    epsilon: float | None = None,
+    trace: bool = False,
+    rng: Any = 0,
+) -> Estimate:
+    """The paper's Algorithm 1, for either objective and any convex S. In general it does not reach the optimum.
+
+    It ascends in ν and descends in μ on `<μ, ν> − TM(<Y_k, ν>) − penalty(ν)²/4`.
+
+    | | `"tuned"` | `"paper"` |
+    |---|---|---|
+    | penalty | S's gauge, in coordinates that make S round | S's norm |
+    | first ν | 0 | the first μ |
+    | `redraw` | False | True |
+    | `average` | True | False |
+    | `epsilon` | 0 | 1e-4 times the S-norm spread of the block means |
+    | `ascent_size`, `descent_size` | 4/√t, 1/√t | 4/(R²√t), R²/√t, where R bounds S's radius |
+    | a block's pull | at most 4 times the block means' spread | unlimited |
+    | nudge out of false fixed points | 1e-4 times one block's pull | none |
+
+    Args:
+        problem: The problem. Its set must be convex.
+        variant: `"tuned"` follows shifts and rescalings of the data. `"paper"` is as printed, less its misprints.
+        steps: The most steps to take.
+        ascent_size: The paper's η: a constant, a sequence, or a function of the step number t = 1, 2, …
+        descent_size: The paper's θ, in the same forms.
+        start: The first μ. The default is the coordinate-wise median of the block means.
+        redraw: Deal the rows into new blocks, of the same sizes, at each step. This holds all rows in memory.
+        average: After all `steps`, return the mean of the last half of the iterates, not the last one.
+        epsilon: Stop when μ moves by less than this in the S-norm.
+        trace: Keep every iterate in `Estimate.trace`.
+        rng: The seed or numpy Generator for `redraw`.
+
+    Warns:
+        ExactFLWarning: If the iterates diverge.
+    """
+    check_problem(problem)
+    if not isinstance(variant, str) or variant not in ("tuned", "paper"):
+        raise InvalidArgument(f"variant must be 'tuned' or 'paper', not {variant!r}.")
+    if not problem.S.convex:
+        raise InvalidArgument(
+            "problem.S must be convex: Algorithm 1 has no form for a finite set. Use problem.solve()."
+        )
+    printed = variant == "paper"
+    iteration = Iteration.checked(problem, steps, not printed if average is None else average, trace)
+    redraw = as_flag(printed if redraw is None else redraw, "redraw")
+    generator = as_generator(rng)
+    median = median_of(problem.block_means)
+    start = median if start is None else problem.as_point(start, "start")
+
+    if printed:
+        # Iterating on R²ν with the set S/R gives the printed iterates, and keeps ν as large as the data.
+        norm, radius = norm_within_ball(problem.S)
+        geometry = Geometry(Frame.euclidean(np.zeros(problem.d)), norm, norm)
+    else:
+        geometry, radius = rounded(problem.S, median), 1.0
+    ascent = schedule(ascent_size, "ascent_size", iteration.steps, _ASCENT, radius * radius)
+    descent = schedule(descent_size, "descent_size", iteration.steps, _DESCENT, 1 / radius / radius)
+
+    frame = geometry.frame.fitted(problem.block_means, problem.trim, start)
+    points, mu = frame.enter(problem.block_means), frame.enter(start[None])[0]
+    spread = all_but(lengths(points), problem.trim)
+    blocks = _Blocks(problem, frame, points, None if printed else spread, generator if redraw else None)
+    bound = runaway_bound(spread, mu)
+    with np.errstate(over="ignore"):
+        nu = mu * radius * radius if printed else np.zeros_like(mu)
+        if epsilon is not None:
+            shortest = float(np.ldexp(as_positive(epsilon, "epsilon", or_zero=True), -frame.exponent) / radius)
+        elif printed:
+            shortest = _PAPER_EPSILON * all_but(norms_of_rows(norm, points - median_of(points)), problem.trim)
+        else:
+            shortest = 0.0
+    order = np.arange(problem.K)
+
+    def advance(times: np.ndarray, iterates: np.ndarray) -> tuple[int, int]:
+        refactor(geometry.penalty)
+        refactor(geometry.norm)
+        game = (*blocks.draw(len(times)), problem.trim, geometry.penalty, geometry.weight, 0.0 if printed else NUDGE)
+        stopping = (geometry.norm, shortest, bound)
+        return algorithm1_steps(*game, *stopping, times, ascent(times), descent(times), mu, nu, order, iterates)
+
+    work = blocks.work + geometry.penalty.matrix.size
+    return iteration.run(problem, "algorithm1 (paper)" if printed else "algorithm1", frame, mu, advance, work)
+
+
+class _Blocks:
+    """Each step's block means, in the frame and laid out for the kernel.
+
+    Pulls are limited if `spread` is given, and blocks are drawn anew if `generator` is.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        frame: Frame,
+        points: np.ndarray,
+        spread: float | None,
+        generator: np.random.Generator | None,
+    ) -> None:
+        self.spread = spread
+        self.generator = generator if 1 < problem.K < problem.N else None
+        if self.generator is None:
+            self.fixed, self.work = self._laid_out(points[None]), points.size
+        else:
+            self.rows = np.concatenate([frame.enter(chunk) for _, chunk in Rows.of(problem.X).chunks()])
+            self.labels, self.sizes = problem.blocks.astype(np.int64), np.bincount(problem.blocks)
+            self.work = self.rows.size + 8 * problem.N
+
+    def draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        if self.generator is None:
+            return self.fixed
+        labels = np.tile(self.labels, (count, 1))
+        return self._laid_out(
+            shuffled_means(self.rows, self.generator.permuted(labels, axis=1, out=labels), self.sizes)
+        )
+
+    def _laid_out(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return means.transpose(0, 2, 1).copy(), means if self.spread is None else limited_pulls(means, self.spread)

@@ -1,0 +1,55 @@
+"""The mean and two medians of the block means. None of them depends on S or on the objective."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.arrays import as_integer
+from exactfl.heuristics.estimate import Estimate, Stop, check_problem
+from exactfl.heuristics.frame import Frame
+from exactfl.heuristics.kernels import weiszfeld_step
+from exactfl.problem import Problem
+from exactfl.scalars import MAX_COUNT, as_positive
+
+
+def mean(problem: Problem) -> Estimate:
+    """The mean of all rows, which is not robust."""
+    check_problem(problem)
+    return Estimate(mean_of(problem.block_means, np.bincount(problem.blocks) / problem.N), problem, "mean")
+
+
+def coordinate_median(problem: Problem) -> Estimate:
+    """The median of the block means in each coordinate."""
+    check_problem(problem)
+    return Estimate(median_of(problem.block_means), problem, "coordinate_median")
+
+
+def geometric_median(problem: Problem, *, tol: float = 1e-10, steps: int = 10_000) -> Estimate:
+    """The point with the least sum of Euclidean distances to the block means, by a Weiszfeld iteration.
+
+    Args:
+        problem: The problem.
+        tol: Stop when the slope of the mean distance is at most this.
+        steps: The most steps to take.
+    """
+    check_problem(problem)
+    tol, steps = as_positive(tol, "tol", or_zero=True), as_integer(steps, "steps", 0, MAX_COUNT)
+    frame = Frame.euclidean(median_of(problem.block_means)).fitted(problem.block_means, (problem.K - 1) // 2)
+    points, x = frame.enter(problem.block_means), np.zeros(problem.d)
+    taken, stop = 0, Stop.STEP_LIMIT
+    while taken < steps and stop == Stop.STEP_LIMIT:
+        taken += 1
+        if weiszfeld_step(points, x) <= tol:
+            stop = Stop.SMALL_STEP
+    return Estimate(frame.leave(x), problem, "geometric_median", stop, taken)
+
+
+def median_of(points: np.ndarray) -> np.ndarray:
+    ordered = np.sort(points, axis=0)
+    return (ordered[(len(points) - 1) // 2] + ordered[len(points) // 2]) / 2
+
+
+def mean_of(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A weighted mean, taken about the median so that a constant column keeps its value exactly."""
+    anchor = median_of(points)
+    return anchor + weights @ (points - anchor)

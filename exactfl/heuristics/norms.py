@@ -1,0 +1,186 @@
+"""A norm in the raw form that a kernel can differentiate: Algorithm 1's regulariser."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr
+
+from exactfl.certificate.jit import kernel, step
+from exactfl.sets.span import normalised
+
+EUCLIDEAN, LARGEST, SUM, ATOMIC = range(4)
+
+_OPTIMALITY_TOLERANCE = 1e-9
+_PIVOT_TOLERANCE = 1e-9
+_ROWS_PER_FACTORISATION = 256
+
+
+class RawNorm(NamedTuple):
+    """`‖Mx‖₂`, `‖Mx‖∞`, `‖Mx‖₁`, or the atomic norm `min {‖c‖₁ : Mᵀc = x}`, by `kind`.
+
+    M is `matrix` (p×d), and the identity if that has no rows. The atomic norm is a linear program. It keeps its
+    last `basis` (d rows of M), their `signs` and `inverse`, because successive arguments are a pivot or two apart.
+    """
+
+    kind: int
+    matrix: np.ndarray
+    basis: np.ndarray
+    signs: np.ndarray
+    inverse: np.ndarray
+    coefficients: np.ndarray
+    entering: np.ndarray
+
+
+def raw_norm(kind: int, d: int, matrix: np.ndarray | None = None) -> RawNorm:
+    """Lay out a norm on R^d for `norm_and_subgradient`. An atomic norm's matrix must have rank d."""
+    matrix = np.empty((0, d)) if matrix is None else np.array(matrix, dtype=np.float64, order="C")
+    if kind != ATOMIC and matrix.shape == (d, d) and np.array_equal(matrix, np.eye(d)):
+        matrix = np.empty((0, d))
+    size = d if kind == ATOMIC else 0
+    basis = np.zeros(size, dtype=np.int64)
+    if kind == ATOMIC:
+        basis[:] = qr((matrix / np.abs(matrix).max(axis=0)).T, mode="r", pivoting=True)[1][:d]
+    norm = RawNorm(kind, matrix, basis, np.ones(size), np.empty((size, size)), np.empty(size), np.empty(size))
+    refactor(norm)
+    return norm
+
+
+def refactor(norm: RawNorm) -> None:
+    """Clear the rounding errors that pivots have left in the inverse."""
+    if norm.kind == ATOMIC:
+        norm.inverse[:] = np.linalg.inv(norm.matrix[norm.basis]).T
+
+
+def subgradients_of_rows(norm: RawNorm, vectors: np.ndarray) -> np.ndarray:
+    """A subgradient at each row of an n×d array."""
+    subgradients = np.empty(vectors.shape)
+    for first in range(0, len(vectors), _ROWS_PER_FACTORISATION):
+        batch = slice(first, first + _ROWS_PER_FACTORISATION)
+        refactor(norm)
+        _fill_subgradients(norm, normalised(np.ascontiguousarray(vectors[batch]))[0], subgradients[batch])
+    return subgradients
+
+
+def norms_of_rows(norm: RawNorm, vectors: np.ndarray) -> np.ndarray:
+    """The norm of each row of an n×d array."""
+    return np.vecdot(vectors, subgradients_of_rows(norm, vectors))
+
+
+@kernel
+def _fill_subgradients(norm: RawNorm, vectors: np.ndarray, subgradients: np.ndarray) -> None:
+    for row in range(len(vectors)):
+        norm_and_subgradient(norm, vectors[row], subgradients[row])
+
+
+@step
+def norm_and_subgradient(norm: RawNorm, x: np.ndarray, subgradient: np.ndarray) -> float:
+    """Return the norm of x (d), and write a subgradient there."""
+    if norm.kind == ATOMIC:
+        return _atomic_norm(norm, x, subgradient)
+    matrix = norm.matrix
+    for j in range(len(x)):
+        subgradient[j] = 0.0
+    total, top_row, top_entry = 0.0, 0, 0.0
+    for row in range(len(matrix) or len(x)):
+        entry = _row_product(matrix, row, x) if len(matrix) else x[row]
+        if norm.kind == EUCLIDEAN:
+            total += entry * entry
+            _add_row(matrix, row, entry, subgradient)
+        elif norm.kind == SUM:
+            total += abs(entry)
+            _add_row(matrix, row, np.sign(entry), subgradient)
+        elif abs(entry) > total:
+            total, top_row, top_entry = abs(entry), row, entry
+    if norm.kind == LARGEST:
+        _add_row(matrix, top_row, np.sign(top_entry), subgradient)
+    elif norm.kind == EUCLIDEAN and total > 0:
+        total = np.sqrt(total)
+        for j in range(len(x)):
+            subgradient[j] /= total
+    return total
+
+
+@step
+def _row_product(matrix: np.ndarray, row: int, x: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        total += matrix[row, j] * x[j]
+    return total
+
+
+@step
+def _add_row(matrix: np.ndarray, row: int, weight: float, target: np.ndarray) -> None:
+    if len(matrix) == 0:
+        target[row] += weight
+    else:
+        for j in range(len(target)):
+            target[j] += weight * matrix[row, j]
+
+
+@step
+def _atomic_norm(norm: RawNorm, x: np.ndarray, dual: np.ndarray) -> float:
+    """The simplex method. Every basis is feasible with the right signs, and optimal once `abs(M·dual) ≤ 1`."""
+    d = len(x)
+    for place in range(d):
+        norm.coefficients[place] = _row_product(norm.inverse, place, x)
+        if norm.coefficients[place] != 0:
+            norm.signs[place] = np.sign(norm.coefficients[place])
+    pivots, reach = 0, 1.0
+    while True:
+        for j in range(d):
+            dual[j] = 0.0
+        for place in range(d):
+            _add_row(norm.inverse, place, norm.signs[place], dual)
+        row, reach = _entering_row(norm.matrix, dual, pivots > 10 * d)
+        if row < 0 or pivots > 100 * d + len(norm.matrix) or not _pivot(norm, row, np.sign(reach)):
+            break
+        pivots += 1
+    # Should rounding stop the pivots early, the scaled dual is still feasible.
+    total = 0.0
+    for j in range(d):
+        dual[j] /= abs(reach)
+        total += dual[j] * x[j]
+    return total
+
+
+@step
+def _entering_row(matrix: np.ndarray, dual: np.ndarray, take_first: bool) -> tuple[int, float]:
+    """The most violated row, or the first (Bland's rule, which cannot cycle), and its product. Else (−1, 1)."""
+    best, reach = -1, 1.0
+    for row in range(len(matrix)):
+        product = _row_product(matrix, row, dual)
+        if abs(product) > max(abs(reach), 1 + _OPTIMALITY_TOLERANCE):
+            best, reach = row, product
+            if take_first:
+                break
+    return best, reach
+
+
+@step
+def _pivot(norm: RawNorm, row: int, sign: float) -> bool:
+    """Move weight onto `sign·M[row]` until a basic coefficient reaches 0, and swap the two."""
+    d = len(norm.basis)
+    leaving, distance = -1, np.inf
+    for place in range(d):
+        entry = 0.0
+        for j in range(d):
+            entry += norm.inverse[place, j] * norm.matrix[row, j]
+        norm.entering[place] = entry
+        rate = sign * norm.signs[place] * entry
+        if rate > _PIVOT_TOLERANCE:
+            ratio = max(norm.signs[place] * norm.coefficients[place], 0.0) / rate
+            if ratio < distance or (ratio == distance and norm.basis[place] < norm.basis[leaving]):
+                leaving, distance = place, ratio
+    if leaving < 0:
+        return False
+    for j in range(d):
+        norm.inverse[leaving, j] /= norm.entering[leaving]
+    for place in range(d):
+        if place != leaving:
+            norm.coefficients[place] -= sign * distance * norm.entering[place]
+            for j in range(d):
+                norm.inverse[place, j] -= norm.entering[place] * norm.inverse[leaving, j]
+    norm.basis[leaving], norm.signs[leaving], norm.coefficients[leaving] = row, sign, sign * distance
+    return True
