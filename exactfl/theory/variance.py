@@ -1,0 +1,154 @@
+"""The weak variance: the largest standard deviation of `<X, v>` over v in S."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, eigh
+
+from exactfl.heuristics.frame import lengths
+from exactfl.heuristics.geometry import defining_rows, is_ellipsoid, rounded
+from exactfl.heuristics.norms import RawNorm, subgradients_of_rows
+from exactfl.sets import SymmetricSet
+from exactfl.theory.width import root_for, semi_axes
+
+_LARGEST_CUBE = 22
+_MOST_VERTICES = 100_000
+_CLIMBS, _CLIMB_STEPS = 32, 50
+_WEIGHT_STEPS, _WEIGHT_WORK = 500, 2 * 10**9
+_LEAST_WEIGHT = 1e-7
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Bounds on a number, computed in floating point.
+
+    Attributes:
+        lower: At most the number.
+        upper: At least the number.
+    """
+
+    lower: float
+    upper: float
+
+    @property
+    def exact(self) -> bool:
+        """Whether the bounds meet."""
+        return self.lower == self.upper
+
+
+def weak_variance(S: SymmetricSet, cov: Any) -> Interval:
+    """The largest `‖cov^(1/2)·v‖₂` over v in S. The paper calls it a variance, but it has the units of the data.
+
+    It is exact for ellipsoids, vertex polytopes and finite sets. Given facets, it is NP-hard: it is exact for a
+    linear image of a box up to d = 22 and wherever the vertices are few enough to list, and an interval otherwise.
+
+    Args:
+        S: The set.
+        cov: The d×d covariance, which may be singular.
+    """
+    return largest_deviation(S, root_for(S, cov))
+
+
+def largest_deviation(S: SymmetricSet, root: np.ndarray) -> Interval:
+    """The largest `‖rootᵀ·v‖₂` over v in S."""
+    if is_ellipsoid(S):
+        value = float(semi_axes(S, root)[0])
+    elif S.description.kind == "facets":
+        return _over_facets(S, root)
+    else:
+        value = float(np.hypot.reduce(defining_rows(S)[0] @ root, axis=1, initial=0).max())
+    return Interval(value, value)
+
+
+def _over_facets(S: SymmetricSet, root: np.ndarray) -> Interval:
+    """Work where S is round: there it is `abs(facets·v) ≤ 1`, or the cube."""
+    geometry = rounded(S, np.zeros(S.d))
+    frame = geometry.frame.fitted(root.T, 0)
+    image, facets = frame.enter(root.T), geometry.penalty.matrix
+    if not image.any():
+        return Interval(0.0, 0.0)
+    value = _over_vertices(image, facets) if len(facets) else _over_cube(image)
+    if value is None and np.linalg.matrix_rank(image) == 1:
+        value = _climb(image, geometry.norm)  # The function is linear, so the first step ends at its maximum.
+    if value is None:
+        lower, upper = _climb(image, geometry.norm), _enclose(image, facets if len(facets) else np.eye(S.d))
+        upper = lower if upper <= lower * (1 + _ROUNDING) else upper
+    else:
+        lower = upper = value
+    return Interval(float(np.ldexp(lower, frame.exponent)), float(np.ldexp(upper, frame.exponent)))
+
+
+def _over_cube(image: np.ndarray) -> float | None:
+    """The largest `‖image·v‖` over vectors of signs, by pairing the sign patterns of two halves."""
+    d = image.shape[1]
+    if d > _LARGEST_CUBE:
+        return None
+    left, right = (_signs(half.shape[1]) @ half.T for half in np.array_split(image, 2, axis=1))
+    left = left[: len(left) // 2]  # The others are their negatives.
+    return math.sqrt((np.vecdot(left, left)[:, None] + 2 * left @ right.T + np.vecdot(right, right)).max())
+
+
+def _signs(count: int) -> np.ndarray:
+    return 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+
+
+def _over_vertices(image: np.ndarray, facets: np.ndarray) -> float | None:
+    """The largest `‖image·v‖` over the vertices, which are the facets of the hull of ±rows."""
+    from scipy.spatial import ConvexHull, QhullError
+
+    points, d = 2 * len(facets), facets.shape[1]
+    if d == 1:
+        return float(np.linalg.norm(image) / np.abs(facets).max())
+    # McMullen's upper bound theorem.
+    if math.comb(points - (d + 1) // 2, d // 2) + math.comb(points - d // 2 - 1, (d - 1) // 2) <= _MOST_VERTICES:
+        with contextlib.suppress(QhullError):
+            planes = ConvexHull(np.vstack([facets, -facets])).equations
+            return float(lengths(planes[:, :-1] / planes[:, -1:] @ image.T).max())
+    return None
+
+
+def _climb(image: np.ndarray, norm: RawNorm) -> float:
+    """A value that some vertex attains. A convex function lies above its tangent, so each step gains."""
+    starts = np.random.default_rng(0).standard_normal((_CLIMBS, len(image)))
+    starts[0] = np.linalg.svd(image)[0][:, 0]
+    images, heights = starts, np.zeros(_CLIMBS)
+    for _ in range(_CLIMB_STEPS):
+        images = subgradients_of_rows(norm, images @ image) @ image.T
+        if (lengths(images) <= heights * (1 + _ROUNDING)).all():
+            break
+        heights = lengths(images)
+    return float(heights.max())
+
+
+def _enclose(image: np.ndarray, facets: np.ndarray) -> float:
+    """The least bound that a search over enclosing ellipsoids finds.
+
+    For weights w ≥ 0 that sum to 1, S lies in `Σ w_i·<a_i, v>² ≤ 1`, where the maximum is an eigenvalue.
+    The updates are a power iteration on the semidefinite relaxation, whose dual solution is the best w.
+    """
+    gram = image.T @ image
+    weights, pulls, best = np.full(len(facets), 1 / len(facets)), gram, math.inf
+    d = len(gram)
+    for _ in range(int(np.clip(_WEIGHT_WORK // (facets.size * d), 3, _WEIGHT_STEPS))):
+        metric = facets.T * weights @ facets
+        top = eigh(gram, metric, eigvals_only=True, subset_by_index=[d - 1, d - 1])[0]
+        best = min(best, top * (1 + _eigenvalue_error(metric)))
+        factor = cho_factor(metric)
+        pulls = gram @ cho_solve(factor, pulls / np.abs(pulls).max())
+        weights = weights * lengths(facets @ cho_solve(factor, pulls))
+        weights = np.maximum(weights, _LEAST_WEIGHT * weights.max())
+        weights /= weights.sum()
+    return math.sqrt(best)
+
+
+def _eigenvalue_error(metric: np.ndarray) -> float:
+    """A generous allowance for the relative error that factorising `metric` leaves in an eigenvalue."""
+    units = np.sqrt(metric.diagonal())
+    eigenvalues = np.linalg.eigvalsh(metric / units / units[:, None])
+    return float(len(metric) * np.finfo(float).eps * eigenvalues[-1] / eigenvalues[0])
