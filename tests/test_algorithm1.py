@@ -19,6 +19,7 @@ SETS = {
     "ball": Ellipsoid.ball(3),
     "factor": Ellipsoid(factor=MATRIX.T),
     "metric": Ellipsoid(metric=MATRIX.T @ MATRIX),
+    "small factor": Ellipsoid(factor=MATRIX.T / 8),
     "box": Polytope.box(3),
     "parallelepiped": Polytope(MATRIX[:3], [1, 2, 3]),
     "facets": Polytope(MATRIX, np.arange(1, 9)),
@@ -101,6 +102,15 @@ def test_compiled_norms_agree_with_the_set(S):
     assert norms_of_rows(geometry.penalty, subgradients_of_rows(geometry.norm, points)).max() <= 1 + 1e-8
 
 
+@pytest.mark.parametrize("lattice", [False, True])
+def test_the_compiled_simplex_agrees_with_highs_in_more_dimensions(lattice):
+    rng = np.random.default_rng(6)
+    entries = rng.integers(-1, 2, (140, 13)).astype(float) if lattice else rng.standard_normal((140, 13))
+    S, vectors = Polytope(entries[:60]), np.vstack([entries[50:], entries[:10] + entries[10:20]])
+    norm, radius = norm_within_ball(S)
+    np.testing.assert_allclose(radius * norms_of_rows(norm, vectors), S.norm(vectors), rtol=1e-8)
+
+
 @each(SETS | FLAT)
 def test_it_finds_a_centre_of_symmetry(S):
     half = np.random.default_rng(4).standard_normal((10, 3))
@@ -160,6 +170,19 @@ def test_divergence_is_reported(variant, scale):
     with pytest.warns(ExactFLWarning, match="diverged"):
         estimate = algorithm1(Problem(scale * X, SETS["vertices"], 15), variant=variant, ascent_size=50, trace=True)
     assert estimate.diverged and estimate.stop == "diverged" and np.isfinite(estimate.trace).all()
+
+
+@pytest.mark.parametrize("scale", [2.0**-400, 2.0**400])
+@pytest.mark.parametrize("build", [Polytope, Polytope.from_vertices, lambda M: Ellipsoid(factor=M.T)])
+def test_the_size_of_the_set_does_no_harm(build, scale):
+    problem = Problem(X, build(scale * MATRIX), 15)
+    assert np.array_equal(algorithm1(problem, steps=99).mu, algorithm1(Problem(X, build(MATRIX), 15), steps=99).mu)
+
+    S, square, start = problem.S, norm_within_ball(problem.S)[1] ** 2, np.median(problem.block_means, axis=0)
+    sizes = (lambda t: 4 / square / t**0.5), (lambda t: min(1, square) / 4 / t**0.5)
+    expected = transcription([problem.block_means] * 20, 7, S.norm, S.norm_subgradient, start, start, *sizes)
+    printed = algorithm1(problem, variant="paper", steps=20, redraw=False, epsilon=0, trace=True)
+    np.testing.assert_allclose(printed.trace, expected, atol=1e-10)
 
 
 def test_step_sizes_in_each_form_and_edge_cases():

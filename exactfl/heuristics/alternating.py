@@ -18,7 +18,7 @@ from exactfl.problem import Problem
 from exactfl.rows import Rows
 from exactfl.scalars import as_flag, as_generator, as_positive
 
-_ASCENT, _DESCENT = 4.0, 1.0
+_ASCENT, _DESCENT, _PAPER_DESCENT = 4.0, 1.0, 0.25
 _PAPER_EPSILON = 1e-4
 
 
@@ -47,7 +47,7 @@ def algorithm1(
     | `redraw` | False | True |
     | `average` | True | False |
     | `epsilon` | 0 | 1e-4 times the S-norm spread of the block means |
-    | `ascent_size`, `descent_size` | 4/√t, 1/√t | 4/(R²√t), R²/√t, where R bounds S's radius |
+    | `ascent_size`, `descent_size` | 4/√t, 1/√t | 4/(R²√t), min(1, R²)/(4√t), where R bounds S's radius |
     | a block's pull | at most 4 times the block means' spread | unlimited |
     | nudge out of false fixed points | 1e-4 times one block's pull | none |
 
@@ -82,27 +82,29 @@ def algorithm1(
     start = median if start is None else problem.as_point(start, "start")
 
     if printed:
-        # Iterating on R²ν with the set S/R gives the printed iterates, and keeps ν as large as the data.
+        # The kernel gets S/R and shrink²·ν. Its μ is then the printed one, and its ν is no larger than the data.
         norm, radius = norm_within_ball(problem.S)
-        geometry = Geometry(Frame.euclidean(np.zeros(problem.d)), norm, norm)
+        shrink, swell = min(radius, 1.0), max(radius, 1.0)
+        geometry = Geometry(Frame.euclidean(np.zeros(problem.d)), norm, norm, weight=swell * swell)
+        defaults = _ASCENT / geometry.weight, _PAPER_DESCENT
     else:
-        geometry, radius = rounded(problem.S, median), 1.0
-    ascent = schedule(ascent_size, "ascent_size", iteration.steps, _ASCENT, radius * radius)
-    descent = schedule(descent_size, "descent_size", iteration.steps, _DESCENT, 1 / radius / radius)
+        geometry, radius, shrink, defaults = rounded(problem.S, median), 1.0, 1.0, (_ASCENT, _DESCENT)
+    ascent = schedule(ascent_size, "ascent_size", iteration.steps, defaults[0], shrink * shrink)
+    descent = schedule(descent_size, "descent_size", iteration.steps, defaults[1], 1 / shrink / shrink)
 
     frame = geometry.frame.fitted(problem.block_means, problem.trim, start)
     points, mu = frame.enter(problem.block_means), frame.enter(start[None])[0]
     spread = all_but(lengths(points), problem.trim)
     blocks = _Blocks(problem, frame, points, None if printed else spread, generator if redraw else None)
     bound = runaway_bound(spread, mu)
-    with np.errstate(over="ignore"):
-        nu = mu * radius * radius if printed else np.zeros_like(mu)
-        if epsilon is not None:
+    nu = mu * shrink * shrink if printed else np.zeros_like(mu)
+    if epsilon is not None:
+        with np.errstate(over="ignore"):
             shortest = float(np.ldexp(as_positive(epsilon, "epsilon", or_zero=True), -frame.exponent) / radius)
-        elif printed:
-            shortest = _PAPER_EPSILON * all_but(norms_of_rows(norm, points - median_of(points)), problem.trim)
-        else:
-            shortest = 0.0
+    elif printed:
+        shortest = _PAPER_EPSILON * all_but(norms_of_rows(norm, points - median_of(points)), problem.trim)
+    else:
+        shortest = 0.0
     order = np.arange(problem.K)
 
     def advance(times: np.ndarray, iterates: np.ndarray) -> tuple[int, int]:
@@ -112,7 +114,8 @@ def algorithm1(
         stopping = (geometry.norm, shortest, bound)
         return algorithm1_steps(*game, *stopping, times, ascent(times), descent(times), mu, nu, order, iterates)
 
-    work = blocks.work + geometry.penalty.matrix.size
+    # An atomic norm passes over its matrix once for each pivot, and may replace its whole basis.
+    work = blocks.work + geometry.penalty.matrix.size * (1 + len(geometry.penalty.basis))
     return iteration.run(problem, "algorithm1 (paper)" if printed else "algorithm1", frame, mu, advance, work)
 
 

@@ -104,10 +104,17 @@ def norm_and_subgradient(norm: RawNorm, x: np.ndarray, subgradient: np.ndarray) 
 
 @step
 def _row_product(matrix: np.ndarray, row: int, x: np.ndarray) -> float:
-    total = 0.0
-    for j in range(len(x)):
-        total += matrix[row, j] * x[j]
-    return total
+    """In four running sums, as each addition to a single one would wait for the last."""
+    a = b = c = d = 0.0
+    for quad in range(len(x) // 4):
+        j = 4 * quad
+        a += matrix[row, j] * x[j]
+        b += matrix[row, j + 1] * x[j + 1]
+        c += matrix[row, j + 2] * x[j + 2]
+        d += matrix[row, j + 3] * x[j + 3]
+    for j in range(len(x) // 4 * 4, len(x)):
+        a += matrix[row, j] * x[j]
+    return (a + b) + (c + d)
 
 
 @step
@@ -133,8 +140,9 @@ def _atomic_norm(norm: RawNorm, x: np.ndarray, dual: np.ndarray) -> float:
             dual[j] = 0.0
         for place in range(d):
             _add_row(norm.inverse, place, norm.signs[place], dual)
-        row, reach = _entering_row(norm.matrix, dual, pivots > 10 * d)
-        if row < 0 or pivots > 100 * d + len(norm.matrix) or not _pivot(norm, row, np.sign(reach)):
+        cautious = pivots > 20 * d
+        row, reach = _entering_row(norm.matrix, dual, cautious)
+        if row < 0 or pivots > 100 * d + len(norm.matrix) or not _pivot(norm, row, reach, cautious):
             break
         pivots += 1
     # Should rounding stop the pivots early, the scaled dual is still feasible.
@@ -159,22 +167,35 @@ def _entering_row(matrix: np.ndarray, dual: np.ndarray, take_first: bool) -> tup
 
 
 @step
-def _pivot(norm: RawNorm, row: int, sign: float) -> bool:
-    """Move weight onto `sign·M[row]` until a basic coefficient reaches 0, and swap the two."""
-    d = len(norm.basis)
-    leaving, distance = -1, np.inf
-    for place in range(d):
-        entry = 0.0
-        for j in range(d):
-            entry += norm.inverse[place, j] * norm.matrix[row, j]
-        norm.entering[place] = entry
-        rate = sign * norm.signs[place] * entry
+def _first_to_vanish(norm: RawNorm, sign: float) -> tuple[int, float]:
+    """The place of the basic coefficient that reaches 0 first as the entering one grows, and when. Else −1."""
+    first, distance = -1, np.inf
+    for place in range(len(norm.basis)):
+        rate = sign * norm.signs[place] * norm.entering[place]
         if rate > _PIVOT_TOLERANCE:
             ratio = max(norm.signs[place] * norm.coefficients[place], 0.0) / rate
-            if ratio < distance or (ratio == distance and norm.basis[place] < norm.basis[leaving]):
-                leaving, distance = place, ratio
-    if leaving < 0:
-        return False
+            if ratio < distance or (ratio == distance and norm.basis[place] < norm.basis[first]):
+                first, distance = place, ratio
+    return first, distance
+
+
+@step
+def _pivot(norm: RawNorm, row: int, reach: float, cautious: bool) -> bool:
+    """Move weight onto ±M[row], and swap it for a basic row whose coefficient that brings to 0.
+
+    Unless `cautious`, coefficients pass through 0 for as long as ‖c‖₁ still falls, as Barrodale and Roberts do.
+    """
+    d, sign, gain = len(norm.basis), np.sign(reach), abs(reach) - 1
+    for place in range(d):
+        norm.entering[place] = _row_product(norm.inverse, place, norm.matrix[row])
+    while True:
+        leaving, distance = _first_to_vanish(norm, sign)
+        if leaving < 0:
+            return False
+        gain -= 2 * abs(norm.entering[leaving])
+        if cautious or gain <= 0:
+            break
+        norm.signs[leaving] *= -1
     for j in range(d):
         norm.inverse[leaving, j] /= norm.entering[leaving]
     for place in range(d):

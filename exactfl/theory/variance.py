@@ -18,7 +18,7 @@ from exactfl.theory.width import root_for, semi_axes
 
 _LARGEST_CUBE = 22
 _MOST_VERTICES = 100_000
-_CLIMBS, _CLIMB_STEPS = 32, 50
+_CLIMBS, _CLIMB_STEPS, _CLIMB_WORK = 32, 50, 10**8
 _WEIGHT_STEPS, _WEIGHT_WORK = 500, 2 * 10**9
 _LEAST_WEIGHT = 1e-7
 _ROUNDING = 1e-10
@@ -115,15 +115,20 @@ def _over_vertices(image: np.ndarray, facets: np.ndarray) -> float | None:
 
 def _climb(image: np.ndarray, norm: RawNorm) -> float:
     """A value that some vertex attains. A convex function lies above its tangent, so each step gains."""
-    starts = np.random.default_rng(0).standard_normal((_CLIMBS, len(image)))
+    d = len(image)
+    count = np.clip(_CLIMB_WORK // max(norm.matrix.size * d, 1), 2, _CLIMBS)
+    starts = np.random.default_rng(0).standard_normal((count, d))
     starts[0] = np.linalg.svd(image)[0][:, 0]
-    images, heights = starts, np.zeros(_CLIMBS)
-    for _ in range(_CLIMB_STEPS):
-        images = subgradients_of_rows(norm, images @ image) @ image.T
-        if (lengths(images) <= heights * (1 + _ROUNDING)).all():
-            break
-        heights = lengths(images)
-    return float(heights.max())
+    best = 0.0
+    for point in starts[:, None]:
+        height = 0.0
+        for _ in range(_CLIMB_STEPS):
+            point = subgradients_of_rows(norm, point @ image) @ image.T
+            previous, height = height, float(lengths(point[0]))
+            if height <= previous * (1 + _ROUNDING):
+                break
+        best = max(best, height)
+    return best
 
 
 def _enclose(image: np.ndarray, facets: np.ndarray) -> float:
