@@ -104,17 +104,10 @@ def norm_and_subgradient(norm: RawNorm, x: np.ndarray, subgradient: np.ndarray) 
 
 @step
 def _row_product(matrix: np.ndarray, row: int, x: np.ndarray) -> float:
-    """In four running sums, as each addition to a single one would wait for the last."""
-    a = b = c = d = 0.0
-    for quad in range(len(x) // 4):
-        j = 4 * quad
-        a += matrix[row, j] * x[j]
-        b += matrix[row, j + 1] * x[j + 1]
-        c += matrix[row, j + 2] * x[j + 2]
-        d += matrix[row, j + 3] * x[j + 3]
-    for j in range(len(x) // 4 * 4, len(x)):
-        a += matrix[row, j] * x[j]
-    return (a + b) + (c + d)
+    total = 0.0
+    for j in range(len(x)):
+        total += matrix[row, j] * x[j]
+    return total
 
 
 @step
