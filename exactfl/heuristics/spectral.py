@@ -41,9 +41,9 @@ def spectral_filter(problem: Problem, *, threshold: float = 2.0, max_removed: in
         if deviations.max() == 0 or projections.var() <= threshold * sigma**2:
             stop = Stop.SMALL_VARIANCE
             break
-        removed = min(max(np.count_nonzero(deviations > _FAR * sigma), 1 + len(kept) // 100), budget)
+        removed = min(max(int(np.sum(deviations > _FAR * sigma)), 1 + len(kept) // 100), budget)
         kept = np.sort(kept[np.argsort(deviations, kind="stable")[:-removed]])
-        budget, rounds = budget - int(removed), rounds + 1
+        budget, rounds = budget - removed, rounds + 1
     mu = mean_of(problem.block_means[kept], np.full(len(kept), 1 / len(kept)))
     return Estimate(mu, problem, "spectral_filter", stop, rounds)
 
