@@ -1,1 +1,58 @@
 """Robust mean estimators of Depersin and Lecué, computed exactly and proved."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from exactfl.errors import (
+    ExactFLError,
+    ExactFLWarning,
+    Interrupted,
+    InvalidArgument,
+    InvalidCertificate,
+    MissingDependency,
+    SolverError,
+    StorageError,
+)
+from exactfl.problem import Problem, solve
+from exactfl.result import Evaluation, Result, Snapshot, Statistics, Status
+from exactfl.sets import Ellipsoid, FiniteSet, Polytope, SymmetricSet
+from exactfl.verification import Claim, verify
+
+if TYPE_CHECKING:
+    from exactfl.certificate.claim import Certificate
+
+__all__ = [
+    "Certificate",
+    "Claim",
+    "Ellipsoid",
+    "Evaluation",
+    "ExactFLError",
+    "ExactFLWarning",
+    "FiniteSet",
+    "Interrupted",
+    "InvalidArgument",
+    "InvalidCertificate",
+    "MissingDependency",
+    "Polytope",
+    "Problem",
+    "Result",
+    "Snapshot",
+    "SolverError",
+    "Statistics",
+    "Status",
+    "StorageError",
+    "SymmetricSet",
+    "solve",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """What needs numba or an optional package loads on first use, so that importing exactfl is quick."""
+    if name == "Certificate":
+        return import_module("exactfl.certificate.claim").Certificate
+    if name in ("datasets", "heuristics", "plots", "sklearn", "theory"):
+        return import_module(f"exactfl.{name}")
+    raise AttributeError(f"module 'exactfl' has no attribute {name!r}")

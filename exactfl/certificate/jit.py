@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,7 +21,8 @@ def _stamp(folder: Path) -> str:
     """numba misses a change in a callee's file, so a cached kernel is named after all that it may call."""
     files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     sources = (path.read_bytes() for path in files)
-    return hashlib.sha256(b"".join(source for source in sources if b"@step" in source or b"numba" in source)).hexdigest()
+    compiled = (source for source in sources if b"@step" in source or b"numba" in source or b"OPCODE" in source)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 def kernel(function: Function) -> Function:
@@ -31,7 +34,28 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
+class CompileTimer(event.Listener):
+    """Counts the seconds that numba has spent compiling, which no time limit covers."""
+
+    seconds, _depth, _since = 0.0, 0, 0.0
+
+    def on_start(self, _: Any) -> None:
+        self._depth, self._since = self._depth + 1, self._since if self._depth else time.monotonic()
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        self.seconds += 0.0 if self._depth else time.monotonic() - self._since
+
+
+COMPILE_TIMER = CompileTimer()
+event.register("numba:compile", COMPILE_TIMER)
+
+
 def step(function: Function) -> Function:
     """A part of a kernel. It cannot allocate, so arrays pass to it without reference counting."""
-    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return numba.njit(error_model="numpy", **options)(function)
+    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(error_model="numpy", **options)(function)
+    resolve = compiled.get_call_template
+    # Otherwise numba compiles it anew for each constant that a caller passes.
+    compiled.get_call_template = lambda args, named: resolve(tuple(map(numba.types.unliteral, args)), named)
+    return compiled

@@ -1,0 +1,67 @@
+"""The master problem in HiGHS, kept between solves so that each starts from the last basis."""
+
+from __future__ import annotations
+
+import highspy
+import numpy as np
+
+# `threads` is left alone: HiGHS has one scheduler per process, and refuses a second size.
+_OPTIONS = {
+    "output_flag": False,
+    "solver": "simplex",
+    "presolve": "off",
+    "parallel": "off",
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-10,
+    "small_matrix_value": 1e-12,
+}
+
+
+class Highs:
+    has_oracle = False  # The compiled oracle is about 200 times faster.
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._model: highspy.Highs | None = None
+
+    def master(
+        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        if not (np.isfinite(slopes).all() and np.isfinite(heights).all()):
+            return None
+        for _ in range(1 + (self._model is not None)):  # A warm start that fails gets a cold one.
+            if answer := self._solve(slopes, heights, reach, seconds):
+                return answer
+            self.reset()
+        return None
+
+    def _solve(
+        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        (count, width), model, codes = slopes.shape, self._model, []
+        if model is None:
+            model = self._model = highspy.Highs()
+            codes += [model.setOptionValue(name, value) for name, value in _OPTIONS.items()]
+            codes.append(model.addVars(width + 1, np.full(width + 1, -np.inf), np.full(width + 1, np.inf)))
+            codes.append(model.changeColCost(width, 1.0))
+        old, columns = model.getNumRow(), np.arange(width + 1, dtype=np.int32)
+        new, floor = np.column_stack([slopes[old:], np.full(count - old, -1.0)]), np.full(count, -np.inf)
+        starts = np.arange(len(new), dtype=np.int32) * (width + 1)
+        codes += [
+            model.changeColsBounds(width, columns[:width], np.full(width, -reach), np.full(width, reach)),
+            model.changeRowsBounds(old, np.arange(old, dtype=np.int32), floor[:old], -heights[:old]),
+            model.addRows(
+                len(new), floor[old:], -heights[old:], new.size, starts, np.tile(columns, len(new)), new.ravel()
+            ),
+            model.setOptionValue("time_limit", model.getRunTime() + seconds),  # Its clock adds up over runs.
+            model.run(),
+        ]
+        if highspy.HighsStatus.kError in codes or model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return None
+        solution = model.getSolution()
+        return np.array(solution.col_value[:width]), -np.array(solution.row_dual)
+
+    def directions(self, order: int, facets: np.ndarray, middle: int, choices: list[np.ndarray]) -> list[np.ndarray]:
+        return []

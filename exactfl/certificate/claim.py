@@ -1,0 +1,192 @@
+"""What a certificate holds, and the check of the whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from exactfl.certificate import bounds
+from exactfl.certificate.description import SetDescription
+from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.rationals import ZERO, Rational
+from exactfl.certificate.stream import MAX_CELL_DIMENSION
+from exactfl.certificate.tree import Tree, check_tree
+from exactfl.certificate.workers import Workers
+from exactfl.errors import InvalidCertificate
+
+MAX_EXPONENT = 4400  # Any product of two floats lies within 2^±this.
+MAX_WIDTH = 2000
+MAX_PRODUCT = 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class LowerBound:
+    """`value`, and the directions that prove it: rows of coefficients, or multiples of a finite set's `members`."""
+
+    value: Rational = ZERO
+    directions: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    members: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True, eq=False)
+class UpperBound:
+    """`value`, and its proof. `partners` is a mirror's permutation, and `source` an earlier, nearby point."""
+
+    value: Rational
+    rule: Literal["norms", "members", "mirror", "nearby", "tree"]
+    tree: Tree | None = None
+    partners: np.ndarray | None = None
+    source: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The claim `lower.value ≤ H(mu) ≤ upper.value`."""
+
+    mu: np.ndarray
+    lower: LowerBound
+    upper: UpperBound
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    """Claims about H at some points, and perhaps about its minimum, with their proofs. `verify` checks it."""
+
+    block_means: np.ndarray
+    trim: int
+    description: SetDescription
+    points: tuple[Point, ...]
+    minimum: LowerBound | None
+    blocks: np.ndarray | None = None
+    columns: tuple[str | int, ...] | None = None
+
+    @property
+    def proof_bytes(self) -> int:
+        """The size of the trees, which is nearly all of a large certificate."""
+        return 4 * sum(int(point.upper.tree.chunks.index[:, 2].sum()) for point in self.points if point.upper.tree)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the certificate to exactly this path. An existing file is replaced whole or not at all."""
+        from exactfl.certificate.storage import save
+
+        save(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Certificate:
+        """Read a certificate without checking its proofs."""
+        from exactfl.certificate.storage import load
+
+        return load(path)
+
+    def __repr__(self) -> str:
+        K, d = self.block_means.shape
+        return f"Certificate(K={K}, d={d}, points={len(self.points)}, proof_bytes={self.proof_bytes})"
+
+
+def demand(condition: object, reason: str) -> None:
+    if not condition:
+        raise InvalidCertificate(reason)
+
+
+def _is_numbers(array: np.ndarray, *shape: int | None) -> bool:
+    fits = array.ndim == len(shape) and all(want in (None, have) for want, have in zip(shape, array.shape, strict=True))
+    return fits and (array.dtype == object or (array.dtype == np.float64 and bool(np.isfinite(array).all())))
+
+
+def _is_floats(array: np.ndarray, *shape: int | None) -> bool:
+    return array.dtype == np.float64 and _is_numbers(array, *shape)
+
+
+def _is_indices(array: np.ndarray, limit: int) -> bool:
+    return array.ndim == 1 and array.dtype.kind in "iu" and (not len(array) or 0 <= array.min() <= array.max() < limit)
+
+
+def check_problem(certificate: Certificate) -> None:
+    means, description = certificate.block_means, certificate.description
+    demand(_is_floats(means, None, None) and means.size, "the block means are not a matrix of finite floats")
+    K, d = means.shape
+    demand(0 <= 2 * certificate.trim < K, "the trim leaves no block")
+    matrix, basis = description.matrix, description.basis
+    demand(_is_floats(matrix, None, d) and len(matrix), "the set's matrix is not finite floats with d columns")
+    demand(
+        _is_floats(description.bounds, len(matrix) * (description.kind == "facets")), "the set's bounds are malformed"
+    )
+    demand(_is_indices(basis, len(matrix)) and len(set(basis.tolist())) == len(basis), "the set's basis is malformed")
+    wide = description.kind != "finite" and len(matrix) > MAX_WIDTH
+    demand(d <= MAX_WIDTH and not wide and K * len(matrix) <= MAX_PRODUCT, "the problem is past the limits on size")
+    demand(certificate.blocks is None or _is_indices(certificate.blocks, K), "the rows' blocks are malformed")
+    demand(certificate.columns is None or len(certificate.columns) == d, "the column names are malformed")
+    demand(certificate.points, "the certificate claims nothing")
+
+
+def _holds(test: Callable[[bool], object]) -> bool:
+    """Floats first, and exact arithmetic where they cannot confirm it."""
+    return bool(test(False) or test(True))
+
+
+def check_lower(view: View, lower: LowerBound, *, balance: bool) -> None:
+    geometry, directions = view.geometry, lower.directions
+    demand(lower.value >= 0, "a lower bound is negative")
+    if not len(directions) and not len(lower.members):
+        holds = lower.value == 0
+    elif geometry.kind == "finite":
+        demand(_is_indices(lower.members, len(geometry.description.matrix)), "a lower bound names no member")
+        demand(_is_numbers(directions, len(lower.members), 1), "a lower bound's multiples are malformed")
+        holds = bounds.members_bound(view, lower.members, directions[:, 0], balance=balance) >= lower.value
+    else:
+        demand(_is_numbers(directions, None, geometry.coefficients), "a lower bound's directions are malformed")
+        demand(not len(lower.members), "a lower bound names members of a set that has none")
+        holds = _holds(
+            lambda exact: bounds.directions_bound(view, directions, balance=balance, exact=exact) >= lower.value
+        )
+    demand(holds, "the directions do not prove the lower bound")
+
+
+def _check_tree_header(view: View, tree: Tree) -> None:
+    demand(view.geometry.kind != "finite", "a finite set has no tree proof")
+    demand(tree.radius >= 0 and abs(tree.unit) <= MAX_EXPONENT, "a tree's radius or unit is out of range")
+    demand(_is_indices(tree.exponents, MAX_EXPONENT + 1) and len(tree.exponents) == view.K, "bad exponents in a tree")
+    if frame := tree.frame:
+        d = len(view.mu)
+        demand(_is_floats(frame.rows, None, d) and 1 <= len(frame.rows) <= min(d, MAX_CELL_DIMENSION), "a bad frame")
+        demand(_is_floats(frame.projection, d, len(frame.rows)) and frame.residual >= 0, "a bad frame")
+
+
+def _check_upper(view: View, upper: UpperBound, earlier: tuple[Point, ...], workers: Workers) -> None:
+    def covers(bound: Rational | None) -> bool:
+        return bound is not None and bound <= upper.value
+
+    if upper.rule == "norms":
+        holds = _holds(lambda exact: covers(bounds.norms_bound(view, exact=exact)))
+    elif upper.rule == "members" and view.geometry.kind == "finite":
+        holds = covers(bounds.finite_objective(view, bounds.member_values(view))[0])
+    elif upper.rule == "mirror" and upper.partners is not None:
+        holds = covers(bounds.mirror_bound(view, upper.partners))
+    elif upper.rule == "nearby" and 0 <= upper.source < len(earlier):
+        source = earlier[upper.source]
+        holds = covers(source.upper.value + bounds.distance_bound(view.geometry, view.mu, source.mu))
+    elif upper.rule == "tree" and upper.tree is not None:
+        _check_tree_header(view, upper.tree)
+        if holds := covers(upper.tree.bound):
+            check_tree(view, upper.tree, workers)
+    else:
+        raise InvalidCertificate("an upper bound has no proof that applies")
+    demand(holds, f"the {upper.rule} proof does not reach the upper bound")
+
+
+@np.errstate(all="ignore")
+def check(certificate: Certificate, workers: Workers) -> None:
+    """Raise InvalidCertificate unless every claim is proved."""
+    check_problem(certificate)
+    geometry = Geometry(certificate.description)
+    for number, point in enumerate(certificate.points):
+        demand(_is_numbers(point.mu, certificate.block_means.shape[1]), "a point is not d finite numbers")
+        view = View(geometry, certificate.block_means, certificate.trim, point.mu)
+        if number == 0 and certificate.minimum is not None:
+            check_lower(view, certificate.minimum, balance=True)
+        check_lower(view, point.lower, balance=False)
+        _check_upper(view, point.upper, certificate.points[:number], workers)

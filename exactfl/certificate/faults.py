@@ -1,0 +1,36 @@
+"""Why a kernel rejects a chunk."""
+
+(
+    NONE,
+    TRUNCATED,
+    TRAILING,
+    OPCODE,
+    TERMS,
+    NOT_FREE,
+    BAD_CORE,
+    BAD_BASE,
+    NO_BASE,
+    OPEN,
+    TOO_MANY,
+    AXIS,
+    CELL,
+    MASK,
+    ORDER,
+) = range(15)
+
+REASONS = {
+    TRUNCATED: "a chunk ends before its cases are covered",
+    TRAILING: "a chunk goes on after its cases are covered",
+    OPCODE: "a chunk holds an unknown instruction",
+    TERMS: "a list of terms is cut short, or has a bad index or a weight that is not positive and finite",
+    NOT_FREE: "a split or step names a block that is not free",
+    BAD_CORE: "a core repeats a block or puts weight on a dropped one",
+    BAD_BASE: "a base repeats a block or uses one that is not kept",
+    NO_BASE: "a step has no base",
+    OPEN: "a case is closed without a contradiction",
+    TOO_MANY: "a chunk leaves too many cases open",
+    AXIS: "a cell is split along an axis that cannot be split",
+    CELL: "a cell is closed although its bound is not below the radius",
+    MASK: "a mask has the wrong blocks",
+    ORDER: "a cell keeps or drops a block whose rank it does not settle",
+}

@@ -1,0 +1,52 @@
+"""The words of a tree proof. The low bits of an instruction are its OPCODE, and the rest is its argument."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+OPCODE_BITS = 4
+OPCODE_MASK = (1 << OPCODE_BITS) - 1
+
+# In both kinds of chunk. SPLIT names a block or an axis.
+CLOSE, DEFER, SPLIT = 1, 2, 3
+# In chunks of subsets. The argument of the first four is a number of terms, and that of STEP is a block.
+NARROW, WIDE, EXACT, BASE, STEP = 4, 5, 6, 7, 8
+# In chunks of cells.
+ANCHOR, CHORD, FIX = 9, 10, 11
+
+NARROW_ONE = 1 << 15  # A narrow term is `index << 16 | weight·NARROW_ONE`.
+NARROW_INDICES = 1 << 16
+
+SUBSETS, CELLS = 0, 1
+FREE, KEPT, DROPPED = 0, 1, 2
+
+MAX_CHUNK_WORDS = 1 << 24
+MAX_HALVINGS = 50  # Per axis, so that a cell's centre and corners are exact floats.
+MAX_CELL_DIMENSION = 16
+MAX_CHUNK_CASE_BYTES = 1 << 25  # What one chunk may leave open. A case counts as K + 256 bytes.
+MAX_OPEN_CASE_BYTES = 1 << 29
+
+
+class Chunk(NamedTuple):
+    """Proofs of the next `cases` open cases of one kind."""
+
+    kind: int
+    cases: int
+    words: np.ndarray
+
+
+def case_bytes(K: int) -> int:
+    return K + 256
+
+
+def encode_exact(terms: Iterable[tuple[int, int]]) -> np.ndarray:
+    """An EXACT instruction for (index, positive integer weight) pairs."""
+    words, count = [], 0
+    for index, weight in terms:
+        limbs = -(-weight.bit_length() // 32)
+        words += [np.array([index, limbs], np.uint32), np.frombuffer(weight.to_bytes(4 * limbs, "little"), "<u4")]
+        count += 1
+    return np.concatenate([np.array([EXACT | count << OPCODE_BITS], np.uint32), *words])

@@ -1,0 +1,136 @@
+"""The checker of chunks that split on blocks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate import faults
+from exactfl.certificate.blocks import Blocks, apply_core, assign, begin_case, impossible, open_blocks, undo
+from exactfl.certificate.cores import (
+    Table,
+    add_up,
+    is_core,
+    mass_within_caps,
+    norm_after,
+    open_terms,
+    read_terms,
+    within_radius,
+)
+from exactfl.certificate.enclosure import UNDERFLOW
+from exactfl.certificate.jit import kernel, step
+from exactfl.certificate.lanes import Pointer, pointer, read_single
+from exactfl.certificate.stream import (
+    BASE,
+    CLOSE,
+    DEFER,
+    DROPPED,
+    EXACT,
+    FREE,
+    KEPT,
+    NARROW,
+    OPCODE_BITS,
+    OPCODE_MASK,
+    SPLIT,
+    STEP,
+    WIDE,
+)
+
+OPEN_SUBSETS, OPEN_CELLS, UNDECIDED, LEAVES = range(4)
+
+
+@step
+def _all_kept(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp: int) -> bool:
+    for i in range(count):
+        k = indices[i]
+        if k < blocks.K:
+            if blocks.status[k] != KEPT or seen[k] == stamp:
+                return False
+            seen[k] = stamp
+    return True
+
+
+@kernel
+def check_subsets(
+    chunk: np.ndarray,
+    cases: np.ndarray,
+    table: Table,
+    core_terms: int,
+    twins: np.ndarray,
+    trim: int,
+    term_room: tuple[np.ndarray, np.ndarray, np.ndarray],
+    block_room: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scratch: np.ndarray,
+    deferred: np.ndarray,
+    undecided: np.ndarray,
+    tally: np.ndarray,
+) -> int:
+    """Returns a fault. Cores that floats cannot confirm go to `undecided`, as (position, position of a step)."""
+    words, end, at = pointer(chunk), len(chunk), 0
+    terms, blocks = open_terms(table, term_room), open_blocks(twins, trim, block_room)
+    seen, split_blocks, split_marks = pointer(scratch[0]), pointer(scratch[1]), pointer(scratch[2])
+    base_extra = base_mass = 0.0
+    for case in cases:
+        begin_case(blocks, case)
+        depth, refuted, base = 0, False, -1
+        while depth >= 0:
+            if at >= end:
+                return faults.TRUNCATED
+            start, opcode, argument = at, np.int64(words[at]) & OPCODE_MASK, np.int64(words[at]) >> OPCODE_BITS
+            at += 1
+            if (opcode == STEP or opcode == SPLIT) and (argument >= blocks.K or blocks.status[argument] != FREE):
+                return faults.NOT_FREE
+            if opcode == STEP:
+                if base < 0:
+                    return faults.NO_BASE
+                weight = np.float64(read_single(words, at)) if at < end else 0.0
+                if not 0 < weight < np.inf:
+                    return faults.TERMS
+                at += 1
+                mass = weight * terms.mass[argument]
+                capped = blocks.middle == 1 or mass <= 1
+                cost = norm_after(terms, argument, weight) + base_extra
+                if not (within_radius(terms, cost, base_mass + mass - UNDERFLOW) and capped):
+                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = base, start
+                    tally[UNDECIDED] += 1
+                assign(blocks, argument, DROPPED)
+                continue
+            base = -1
+            if opcode == SPLIT:
+                split_blocks[depth], split_marks[depth] = argument, blocks.counts[0]
+                depth, refuted = depth + 1, False
+                assign(blocks, argument, KEPT)
+            elif opcode == CLOSE or opcode == DEFER:
+                if opcode == DEFER:
+                    if tally[OPEN_SUBSETS] == len(deferred):
+                        return faults.TOO_MANY
+                    for k in range(blocks.K):
+                        deferred[tally[OPEN_SUBSETS], k] = blocks.status[k]
+                    tally[OPEN_SUBSETS] += 1
+                elif refuted or impossible(blocks):
+                    tally[LEAVES] += 1
+                else:
+                    return faults.OPEN
+                depth, refuted = depth - 1, False
+                if depth >= 0:
+                    undo(blocks, split_marks[depth])
+                    assign(blocks, split_blocks[depth], DROPPED)
+            elif opcode == NARROW or opcode == WIDE or opcode == EXACT or opcode == BASE:
+                at = read_terms(terms, words, at, end, opcode, argument, core_terms)
+                if at < 0 or argument == 0:
+                    return faults.TERMS
+                if opcode == BASE:
+                    if not _all_kept(blocks, terms.indices, argument, seen, at):
+                        return faults.BAD_BASE
+                    base, base_extra = start, add_up(terms, argument)
+                    base_mass = mass_within_caps(terms, argument, blocks.middle)
+                    continue
+                if not is_core(terms, argument, blocks.middle):
+                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, -1
+                    tally[UNDECIDED] += 1
+                outcome = apply_core(blocks, terms.indices, argument, seen, at)
+                if outcome < 0:
+                    return faults.BAD_CORE
+                refuted |= outcome == 1
+            else:
+                return faults.OPCODE
+    return faults.NONE if at == end else faults.TRAILING

@@ -1,0 +1,269 @@
+"""Checking a tree proof of H(mu) ≤ radius + 2·residual, one chunk at a time."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from exactfl.certificate import faults
+from exactfl.certificate.blocks import room_for_blocks, twins_of
+from exactfl.certificate.bounds import largest_norm
+from exactfl.certificate.cells import LARGEST_COORDINATE, check_cells
+from exactfl.certificate.cores import Table, room_for_terms
+from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, Enclosure, inverse, row_sum_norm
+from exactfl.certificate.geometry import EUCLIDEAN, View, norms_up
+from exactfl.certificate.intervals import room_for_intervals
+from exactfl.certificate.lanes import pad_rows
+from exactfl.certificate.rationals import ZERO, Rational, exactly, power_of_two, rational, round_down
+from exactfl.certificate.spool import ChunkSource
+from exactfl.certificate.stream import (
+    ANCHOR,
+    CELLS,
+    EXACT,
+    MAX_CHUNK_CASE_BYTES,
+    MAX_HALVINGS,
+    MAX_OPEN_CASE_BYTES,
+    NARROW_ONE,
+    OPCODE_BITS,
+    OPCODE_MASK,
+    SUBSETS,
+    WIDE,
+    Chunk,
+    case_bytes,
+)
+from exactfl.certificate.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, UNDECIDED, check_subsets
+from exactfl.certificate.workers import Job, Workers
+from exactfl.errors import InvalidCertificate
+
+_INLINE_WORDS = 1 << 14  # A shorter chunk is checked sooner than a thread wakes.
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Coordinates for cells: z_k = C_k·rows + (a rest of norm at most `residual`), C = z·P·(rows·P)⁻¹."""
+
+    rows: np.ndarray
+    projection: np.ndarray
+    residual: Rational
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A term of weight w stands for w·2^(−exponents[k]) of block k, or w·2^unit of a facet."""
+
+    radius: Rational
+    unit: int
+    exponents: np.ndarray
+    frame: Frame | None
+    chunks: ChunkSource
+
+    @property
+    def bound(self) -> Rational:
+        return self.radius + (2 * self.frame.residual if self.frame else ZERO)
+
+
+class Opened(NamedTuple):
+    """What a valid chunk leaves to prove, by kind, and how many cases it closed."""
+
+    subsets: np.ndarray
+    cells: np.ndarray
+    leaves: int
+
+
+def frame_coordinates(view: View, rows: np.ndarray, projection: np.ndarray) -> tuple[Enclosure, float]:
+    """C, and an upper bound on the norm of the rests."""
+    frame, onto = Enclosure.of(rows), Enclosure.of(projection)
+    offsets, exponents = view.offsets.normalised()
+    coordinates = offsets.times(onto).times(inverse(frame.times(onto))).scaled(exponents)
+    if rows.shape[0] == rows.shape[1]:
+        return coordinates, 0.0
+    return coordinates, largest_norm(view.geometry, view.offsets.plus(coordinates.times(frame), -1.0))
+
+
+def _compress(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Few long rows, in a nearly orthonormal basis of their span, and what that can add to a Euclidean norm."""
+    basis = Enclosure.of(np.linalg.qr(rows.T)[0].T)
+    short = rows @ basis.high.T
+    rest = Enclosure.of(rows).plus(Enclosure.of(short).times(basis), -1.0)
+    stretch = row_sum_norm(Enclosure.of(np.eye(len(rows))).plus(basis.times(basis.transposed()), -1.0))
+    return short, norms_up(np.abs(rest.high) + rest.error, EUCLIDEAN) + stretch * norms_up(np.abs(short), EUCLIDEAN)
+
+
+def _signed(rows: np.ndarray) -> np.ndarray:
+    return np.stack([rows, -rows], axis=1).reshape(-1, rows.shape[1])
+
+
+class TreeChecker:
+    """Everything about a tree that does not depend on its chunks."""
+
+    def __init__(self, view: View, radius: Rational, unit: int, exponents: np.ndarray, frame: Frame | None) -> None:
+        self.view, self.radius, self.unit, self.exponents, self.frame = view, radius, unit, exponents, frame
+        self.twins = twins_of(view.block_means)
+        self.core_terms = view.K + 2 * len(view.geometry.facets.high)
+        self.axes = len(frame.rows) if frame else 0
+        self.table = self._table()
+        self.coordinates = self._coordinates(frame) if frame else np.zeros((1, 0))
+
+    def _table(self) -> Table:
+        geometry, K = self.view.geometry, self.view.K
+        native, exponents = self.view.native
+        blocks, facets = native.scaled(exponents - self.exponents - self.unit), geometry.facets
+        rows, errors = [blocks.high, _signed(-facets.high)], [blocks.error, facets.error.repeat(2, axis=0)]
+        if self.frame:
+            native, exponents = geometry.embed(Enclosure.of(self.frame.rows))
+            frame = native.scaled(exponents - self.unit)
+            rows.append(_signed(frame.high))
+            errors.append(frame.error.repeat(2, axis=0))
+        table = np.concatenate(rows)
+        cost = norms_up(np.concatenate(errors), geometry.order)
+        unusable = ~np.isfinite(cost + table.sum(axis=1))
+        table[unusable], cost[unusable] = 0.0, np.inf
+        if geometry.order == EUCLIDEAN and geometry.width > len(table):
+            table, loss = _compress(table)
+            cost += loss
+        cost *= OUTWARD
+        cost[K : self.core_terms] = (1 + cost[K : self.core_terms]) * (1 + 2 * ROUNDOFF)
+        mass = np.zeros(len(table))
+        mass[:K] = np.ldexp(1.0, -self.exponents)
+        size = (norms_up(np.abs(table), geometry.order) + cost) * OUTWARD
+        radius = round_down(self.radius * power_of_two(-self.unit))
+        return Table(pad_rows(table), cost, size, mass, geometry.order, radius)
+
+    def _coordinates(self, frame: Frame) -> np.ndarray:
+        coordinates, residual = frame_coordinates(self.view, frame.rows, frame.projection)
+        sizes, errors = np.abs(coordinates.high).sum(axis=1), coordinates.error.sum(axis=1)
+        if not ((sizes + errors).max() <= LARGEST_COORDINATE and np.isfinite(residual)):
+            raise InvalidCertificate("the frame's coordinates overflow")
+        if rational(residual) > frame.residual:
+            raise InvalidCertificate("the block means are further from the frame than its residual says")
+        return pad_rows(np.vstack([coordinates.high.T, (errors + (2 * self.axes + 8) * ROUNDOFF * sizes) * OUTWARD]))
+
+    def roots(self) -> Opened:
+        """Every direction: the faces of a cube, or one case with all blocks free."""
+        centres = _signed(np.eye(self.axes)) + 0.0 if self.frame else np.zeros((0, 0))
+        subsets = np.zeros((0 if self.frame else 1, self.view.K), np.int8)
+        return Opened(subsets, np.hstack([centres, 1 - np.abs(centres)]), 0)
+
+    @np.errstate(all="ignore")
+    def check(self, chunk: Chunk, cases: np.ndarray) -> Opened:
+        K, trim, words = self.view.K, self.view.trim, np.require(chunk.words, np.uint32, "CAW")
+        room = min(len(words), MAX_CHUNK_CASE_BYTES // case_bytes(K))
+        subsets, cells = np.empty((room, K), np.int8), np.empty((room, 2 * self.axes))
+        undecided, tally = np.empty((len(words) // 2 + 1, 2), np.int32), np.zeros(4, np.int64)
+        common = words, cases, self.table, self.core_terms
+        if chunk.kind == SUBSETS:
+            rooms = room_for_terms(self.table), room_for_blocks(K), np.zeros((3, K + 1), np.int64)
+            fault = check_subsets(*common, self.twins, trim, *rooms, subsets, undecided, tally)
+        else:
+            stack = np.empty((self.axes * MAX_HALVINGS + 2, 2 * self.axes))
+            spaces = room_for_terms(self.table), room_for_intervals(self.coordinates), stack
+            fault = check_cells(*common, self.coordinates, trim, *spaces, cells, subsets, undecided, tally)
+        if fault:
+            raise InvalidCertificate(faults.REASONS[fault])
+        for start, step_start in undecided[: tally[UNDECIDED]]:
+            self._decide(words, int(start), int(step_start))
+        return Opened(subsets[: tally[OPEN_SUBSETS]].copy(), cells[: tally[OPEN_CELLS]].copy(), int(tally[LEAVES]))
+
+    def _decide(self, words: np.ndarray, start: int, step_start: int) -> None:
+        terms = _exact_terms(words, start)
+        if step_start >= 0:
+            weight = float(words[step_start + 1 : step_start + 2].view(np.float32)[0])
+            terms.append((int(words[step_start]) >> OPCODE_BITS, rational(weight)))
+        cost, weights = self.exact_cost(terms)
+        if words[start] & OPCODE_MASK == ANCHOR:
+            if cost > self.radius:
+                raise InvalidCertificate("an anchor's norm exceeds the radius")
+            return
+        mass = sum(weights, ZERO)
+        if not weights or self.view.middle * max(weights) > mass:
+            raise InvalidCertificate("a core's weights are over the cap")
+        if cost > self.radius * mass:
+            raise InvalidCertificate("a core's norm exceeds the radius")
+
+    def exact_cost(self, terms: list[tuple[int, Rational]]) -> tuple[Rational, list[Rational]]:
+        """The bound that some terms give on the norm of their sum, and the weights of the blocks among them."""
+        view, cost, weights = self.view, ZERO, []
+        point = exactly(np.zeros(len(view.mu)))
+        for index, weight in terms:
+            if index < view.K:
+                weights.append(weight * power_of_two(-self.exponents[index]))
+                point += view.exact_offsets[index] * weights[-1]
+            elif index < self.core_terms:
+                facet, negative = divmod(index - view.K, 2)
+                witness = weight * power_of_two(self.unit)
+                point -= view.geometry.exact_normals[facet] * (-witness if negative else witness)
+                cost += witness
+            elif self.frame:
+                axis, negative = divmod(index - self.core_terms, 2)
+                point += exactly(self.frame.rows[axis]) * (-weight if negative else weight)
+        return cost + view.geometry.norm_exactly(point), weights
+
+
+def _exact_terms(words: np.ndarray, start: int) -> list[tuple[int, Rational]]:
+    """Decode terms that a kernel has already found well formed."""
+    opcode, at, terms = words[start] & OPCODE_MASK, start + 1, []
+    for _ in range(int(words[start]) >> OPCODE_BITS):
+        index, weight = int(words[at]), 0.0
+        if opcode == EXACT:
+            length = 2 + int(words[at + 1])
+            weight = int.from_bytes(words[at + 2 : at + length].tobytes(), "little")
+        elif opcode in (WIDE, ANCHOR):
+            length, weight = 3, float(words[at + 1 : at + 3].view(np.float64)[0])
+        else:
+            length, index, weight = 1, index >> 16, (index & 0xFFFF) / NARROW_ONE
+        terms.append((index, rational(weight)))
+        at += length
+    return terms
+
+
+class _OpenCases:
+    """Cases of one kind that wait for a chunk, first in, first out."""
+
+    def __init__(self) -> None:
+        self.batches: deque[np.ndarray] = deque()
+        self.count = 0
+
+    def add(self, cases: np.ndarray) -> None:
+        if len(cases):
+            self.batches.append(cases)
+            self.count += len(cases)
+
+    def take(self, count: int) -> np.ndarray:
+        parts = []
+        self.count -= count
+        while count:
+            batch = self.batches.popleft()
+            if len(batch) > count:
+                self.batches.appendleft(batch[count:])
+            parts.append(batch[:count])
+            count -= len(parts[-1])
+        return np.concatenate(parts)
+
+
+def check_tree(view: View, tree: Tree, workers: Workers) -> None:
+    """Each chunk proves the oldest open cases of its kind, and no case may be left at the end."""
+    checker = TreeChecker(view, tree.radius, tree.unit, tree.exponents, tree.frame)
+    waiting = {SUBSETS: _OpenCases(), CELLS: _OpenCases()}
+    running: deque[Job[Opened]] = deque()
+
+    def collect(opened: Opened) -> None:
+        waiting[SUBSETS].add(opened.subsets)
+        waiting[CELLS].add(opened.cells)
+        if (waiting[SUBSETS].count + waiting[CELLS].count) * case_bytes(view.K) > MAX_OPEN_CASE_BYTES:
+            raise InvalidCertificate("the tree leaves too many cases open at once")
+
+    collect(checker.roots())
+    for chunk in tree.chunks:
+        while running and (waiting[chunk.kind].count < chunk.cases or len(running) >= workers.window):
+            collect(running.popleft().result())
+        if waiting[chunk.kind].count < chunk.cases:
+            raise InvalidCertificate("a chunk proves a case that is not open")
+        cases = waiting[chunk.kind].take(chunk.cases)
+        running.append(workers.submit(checker.check, chunk, cases, inline=len(chunk.words) < _INLINE_WORDS))
+    while running:
+        collect(running.popleft().result())
+    if waiting[SUBSETS].count or waiting[CELLS].count:
+        raise InvalidCertificate("the tree leaves a case open")

@@ -1,0 +1,143 @@
+"""What a solve or an evaluation returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from exactfl.certificate.claim import Certificate
+    from exactfl.problem import Problem
+
+
+class Status(StrEnum):
+    """Why the work ended. The bounds are proved whatever it is."""
+
+    OPTIMAL = "optimal"
+    """`upper − lower ≤ tol·upper + resolution`."""
+    TIME_LIMIT = "time_limit"
+    """The time ran out."""
+    LOCAL = "local"
+    """The complete search was skipped, as asked."""
+    PROOF_LIMIT = "proof_limit"
+    """The proof would pass the limit on its size."""
+    STALLED = "stalled"
+    """The solver could not close the gap at this precision."""
+    INTERRUPTED = "interrupted"
+    """Ctrl-C. Only the result that `Interrupted` carries has it."""
+
+
+class Snapshot(NamedTuple):
+    """The proved bounds at one moment. `seconds_left` is a rough forecast, or None before there is one."""
+
+    seconds: float
+    lower: float
+    upper: float
+    nodes: int
+    seconds_left: float | None = None
+
+
+class Statistics(NamedTuple):
+    """Times, without compilation, and counts of the master's rounds, the complete searches and their nodes."""
+
+    seconds: float
+    search_seconds: float
+    last_proof_seconds: float
+    rounds: int
+    searches: int
+    nodes: int
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Bounded:
+    mu: np.ndarray
+    lower: float
+    upper: float
+    status: Status
+    resolution: float
+    problem: Problem
+    certificate: Certificate
+    statistics: Statistics
+
+    @property
+    def gap(self) -> float:
+        """`upper − lower`."""
+        return self.upper - self.lower
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        vars(self).update(state)
+
+    def _summary(self) -> dict[str, str]:
+        problem, columns = self.problem, self.problem.columns
+        mu = np.array2string(self.mu, precision=8, threshold=12, max_line_width=10**6)
+        if columns is not None and len(columns) <= 12:
+            mu = ", ".join(f"{name} = {value:.9g}" for name, value in zip(columns, self.mu, strict=True))
+        return {
+            "status": self.status.value,
+            "mu": mu,
+            "bounds": f"[{self.lower!r}, {self.upper!r}], gap {self.gap:.2g}",
+            "problem": f"{problem.objective}, N = {problem.N}, K = {problem.K}, S = {problem.S!r}",
+            "work": f"{self.statistics.seconds:.3g} s, {self.statistics.nodes} nodes",
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join([type(self).__name__, *(f"  {name:<8} {text}" for name, text in self._summary().items())])
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        rows = "".join(
+            f'<tr><th>{name}</th><td style="text-align:left">{escape(text)}</td></tr>'
+            for name, text in self._summary().items()
+        )
+        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{type(self).__name__}</caption>{rows}</table>'
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluation(_Bounded):
+    """The proved claim `lower ≤ H(mu) ≤ upper`.
+
+    Attributes:
+        direction: The worst direction found: a member of S whose trimmed mean is `lower`, up to rounding.
+    """
+
+    direction: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(_Bounded):
+    """The proved claim `lower ≤ min H ≤ H(mu) ≤ upper`.
+
+    Attributes:
+        mu (np.ndarray): The estimate, in the order of `columns`. With `exact=True` it is `exact_mu` rounded, and
+            the claim is about `exact_mu`.
+        lower (float): A proved lower bound on the minimum.
+        upper (float): A proved upper bound on H(mu).
+        status (Status): Why the solve ended.
+        resolution (float): The part of the gap that float64 cannot resolve.
+        problem (Problem): What was solved.
+        certificate (Certificate): The proof, for `verify` or for its `save(path)`.
+        statistics (Statistics): Times and counts.
+        active_directions: The members of S that prove `lower`, one in each row.
+        history: The bounds over time.
+        exact_mu: With `exact=True` and the status optimal, a minimiser in rationals.
+        exact_value: With `exact=True` and the status optimal, min H.
+    """
+
+    active_directions: np.ndarray
+    history: tuple[Snapshot, ...]
+    exact_mu: tuple[Fraction, ...] | None
+    exact_value: Fraction | None
+    cuts: np.ndarray  # The highest directions in native coordinates, from which later work starts.
+
+    @property
+    def columns(self) -> tuple[Any, ...] | None:
+        """The names of the coordinates of `mu`, if X or S had any."""
+        return self.problem.columns

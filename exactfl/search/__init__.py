@@ -1,0 +1,1 @@
+"""The searches for violated directions and for proofs. They use fast, inexact floats: the checker decides."""

@@ -1,0 +1,37 @@
+"""Coordinates for mu in which S looks round, and which leave out what S cannot see."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.geometry import Geometry
+
+
+class Chart:
+    """x has the coordinates `x·project`, and coordinates c stand for the point `c·lift`.
+
+    They are the native ones, or those of an orthonormal `basis` of the native vectors that occur.
+    """
+
+    def __init__(self, geometry: Geometry) -> None:
+        native, independent = geometry.map.high, geometry.description.basis
+        d, rank = len(native), len(independent)
+        self.basis: np.ndarray | None = None
+        self.project = native
+        if geometry.kind == "finite":
+            self.project = native[:, independent]
+        elif rank < native.shape[1]:
+            from scipy.linalg import qr
+
+            sizes = np.abs(native).max(axis=1, keepdims=True)
+            self.basis = qr((native / np.where(sizes > 0, sizes, 1)).T, mode="economic", pivoting=True)[0][:, :rank]
+            self.project = native @ self.basis
+        sizes = np.abs(self.project).max(axis=1, initial=0.0)
+        if rank == d:
+            diagonal = np.count_nonzero(self.project) == d and self.project.diagonal().all()
+            balanced = self.project / sizes[:, None]
+            self.lift = (np.diag(1 / balanced.diagonal()) if diagonal else np.linalg.inv(balanced)) / sizes
+        else:  # Of the points with given coordinates, the shortest. Large rows go first to keep QR accurate.
+            order = np.argsort(-sizes)
+            q, r = np.linalg.qr(self.project[order])
+            self.lift = np.linalg.solve(r, q.T)[:, np.argsort(order)]

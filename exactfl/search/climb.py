@@ -1,0 +1,203 @@
+"""Local search: sort the blocks along a direction, solve the oracle for the highest, and repeat."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.geometry import EUCLIDEAN, SUM
+from exactfl.certificate.jit import kernel, step
+from exactfl.certificate.lanes import Pointer, pointer, shift
+from exactfl.certificate.stream import DROPPED, KEPT
+from exactfl.search import oracle
+from exactfl.search.model import Arrays, Oracle, open_oracle
+from exactfl.search.vectors import add_multiple, combine, copy, dot, ranked, scale, scramble, trimmed_mean
+
+_ROUNDING = 2.0**-49  # Of a shrunk block's height, relative to its size, when the direction is stored and used.
+_KICK_TOLERANCE = 0.02
+
+
+@step
+def _heights(o: Oracle, direction: Pointer, heights: Pointer, benefit: float) -> None:
+    """<z_k, direction>, giving shrunk blocks the benefit of their rounding, or with -1 the harm."""
+    combine(heights, direction, o.width, o.columns, o.block_stride)
+    for k in range(o.K):
+        if o.mass[k] < 1:
+            doubt = 0.0
+            for j in range(o.width):
+                doubt += abs(direction[j] * o.rows[k * o.row_stride + j])
+            heights[k] = (heights[k] + benefit * _ROUNDING * doubt) * o.cap[k]
+    o.work[0] += o.K * (1 + o.width / 16)
+
+
+@step
+def _normalise(o: Oracle, facets: np.ndarray, direction: Pointer) -> bool:
+    gauge = 0.0
+    if o.order == EUCLIDEAN:
+        gauge = np.sqrt(dot(direction, direction, o.row_stride))
+    elif o.order == SUM:
+        for i in range(len(facets)):
+            gauge = max(gauge, abs(dot(pointer(facets[i]), direction, o.row_stride)))
+    else:
+        for j in range(o.width):
+            gauge += abs(direction[j])
+    if not (1e-150 < gauge < np.inf and dot(direction, direction, o.row_stride) < np.inf):
+        return False
+    scale(direction, 1 / gauge, o.row_stride)
+    return True
+
+
+@step
+def _nudge(o: Oracle, direction: Pointer, level: float) -> None:
+    """A maximiser often leaves a huge block just at the threshold. Lift it clear of rounding."""
+    for _ in range(30):
+        moved = False
+        for k in range(o.K):
+            if o.mass[k] < 1:
+                row, doubt = shift(o.rows, k * o.row_stride), 1e-30
+                for j in range(o.width):
+                    doubt += abs(direction[j] * row[j])
+                height = dot(row, direction, o.row_stride) - level * o.mass[k]
+                if -1e-12 < height < 2 * _ROUNDING * doubt:
+                    add_multiple(
+                        direction, (4 * _ROUNDING * doubt - height) / oracle.squared_lengths(o)[k], row, o.row_stride
+                    )
+                    direction[o.width], moved = 0.0, True
+        if not moved:
+            return
+
+
+@step
+def _score(o: Oracle, facets: np.ndarray, direction: Pointer, heights: Pointer) -> float:
+    """Scale a direction into S, and return its trimmed mean, erring low beside huge blocks."""
+    if not _normalise(o, facets, direction):
+        return -np.inf
+    _heights(o, direction, heights, 1e3)
+    level = ranked(heights, o.K, o.trim)
+    _nudge(o, direction, level if abs(level) < 1e3 else 0.0)
+    _heights(o, direction, heights, -1.0)
+    o.work[0] += 8 * o.K
+    return trimmed_mean(heights, o.K, o.trim)
+
+
+@step
+def _keep_highest(o: Oracle, heights: Pointer) -> bool:
+    """Keep the K − t highest blocks. True if that changes anything."""
+    bound, changed, ties = ranked(heights, o.K, o.K - o.trim - 1), False, o.K - o.trim
+    for k in range(o.K):
+        ties -= heights[k] > bound
+    for k in range(o.K):
+        tied = ties > 0 and not (heights[k] > bound or heights[k] < bound)
+        status = KEPT if heights[k] > bound or tied else DROPPED
+        changed |= o.status[k] != status
+        o.status[k], ties = status, ties - tied
+    o.work[0] += 4 * o.K
+    return changed
+
+
+@step
+def _ascend(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, room: Pointer, banned: int) -> float:
+    """Climb from `direction`, in place. With a `banned` block, carry on from `state` and begin without that block."""
+    heights, trial, best = room, shift(room, o.scratch_stride), -np.inf
+    for count in range(100):
+        _heights(o, direction, heights, 1e3)
+        if count == 0 and banned >= 0:
+            heights[banned] = -1e300
+        if (count and o.work[0] > o.work[1]) or (not _keep_highest(o, heights) and count):
+            break
+        if count == 0 and banned < 0:
+            oracle.start(o, state, heights, False)
+        else:
+            oracle.resume(o, state, False)
+        value = oracle.improve(o, state, 0.0, False) / o.middle
+        oracle.direction(o, state, trial)
+        if not value > max(best * (1 + 1e-13), 1e-17) or not _normalise(o, facets, trial):
+            break
+        copy(direction, trial, o.row_stride)
+        best = value
+    return best
+
+
+@step
+def _kick(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, room: Pointer, seed: int) -> float:
+    """Let go of one block that holds the direction back, move to the optimum without it, and climb from there."""
+    _heights(o, direction, room, 1e3)
+    _keep_highest(o, room)
+    banned = o.K - o.trim - 1 - seed % min(o.width + 1, o.K - o.trim)
+    height = ranked(room, o.K, banned)
+    for k in range(o.K):
+        if room[k] == height and o.status[k] == KEPT:
+            banned = k
+    o.status[banned] = DROPPED
+    oracle.resume(o, state, False)
+    oracle.improve(o, state, 0.0, False)
+    trial = shift(room, o.scratch_stride)
+    oracle.direction(o, state, trial)
+    if _normalise(o, facets, trial):
+        copy(direction, trial, o.row_stride)
+    return _ascend(o, facets, state, direction, room, banned)
+
+
+@step
+def _is_new(values: np.ndarray, count: int, value: float) -> bool:
+    repeats = 0
+    for i in range(count):
+        repeats += abs(values[i] - value) < 1e-12 * value
+    return repeats == 0
+
+
+@kernel
+def climb(
+    arrays: Arrays,
+    starts: np.ndarray,
+    ascend: bool,
+    kicks: int,
+    floor: float,
+    seed: int,
+    budget: float,
+    status: np.ndarray,
+    oracle_room: np.ndarray,
+    room: np.ndarray,
+    state: np.ndarray,
+    found: np.ndarray,
+    values: np.ndarray,
+) -> tuple[int, int]:
+    """Score each start, after a climb if `ascend`, in the same row of `found`. Then walk on by `kicks` moves.
+
+    Maxima above `floor` that the walks meet follow the starts' rows. Returns the numbers of starts done
+    within the budget and of rows filled.
+    """
+    o = open_oracle(arrays, pointer(status), oracle_room)
+    o.work[1] = 2 * budget
+    heights, current, trial, count = pointer(room[0]), pointer(room[2]), pointer(room[3]), len(starts)
+    for number in range(len(starts)):
+        if o.work[0] > budget:
+            return number, count
+        direction = pointer(found[number])
+        for j in range(o.width):
+            direction[j] = starts[number, j]
+        if not _normalise(o, arrays.facets, direction):
+            values[number] = -np.inf
+            continue
+        value = 0.0
+        if ascend:
+            _heights(o, direction, heights, 0.0)
+            if trimmed_mean(heights, o.K, o.trim) < 0:
+                scale(direction, -1.0, o.row_stride)
+            value = _ascend(o, arrays.facets, pointer(state), direction, heights, -1)
+        values[number] = _score(o, arrays.facets, direction, heights)
+        copy(current, direction, o.row_stride)
+        for _ in range(kicks if o.trim and value > 0 else 0):
+            if o.work[0] > budget:
+                break
+            copy(trial, current, o.row_stride)
+            seed = scramble(seed)
+            reached = _kick(o, arrays.facets, pointer(state), trial, heights, seed >> 8)
+            seed = scramble(seed)
+            if reached > value * (1 + _KICK_TOLERANCE * np.log((seed + 1) / 2147483648)):
+                copy(current, trial, o.row_stride)
+                value = reached
+            if reached > floor and count < len(found) and _is_new(values, count, reached):
+                copy(pointer(found[count]), trial, o.row_stride)
+                values[count] = _score(o, arrays.facets, pointer(found[count]), heights)
+                count += 1
+    return len(starts), count

@@ -1,0 +1,111 @@
+"""The driver of a complete search: a queue of open cases, worked off in pieces of bounded cost."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from exactfl.certificate.spool import Spool
+from exactfl.certificate.stream import CELLS, MAX_OPEN_CASE_BYTES, SUBSETS, case_bytes
+from exactfl.certificate.tree import Opened, Tree
+from exactfl.certificate.workers import Job, Workers
+from exactfl.search.pieces import Piece, Prover, Violation
+
+MAX_PROOF_BYTES = 16 << 30
+_EXPLORE = -1
+_FIRST_BUDGET, _LARGEST_BUDGET = 1e6, 4e7  # In units of work, each about a nanosecond.
+_EXPLORE_SHARE = 0.1
+
+
+class ProofTooLarge(Exception):
+    """The proof has reached the stated limit on its size."""
+
+
+@dataclass
+class _Task:
+    kind: int
+    cases: np.ndarray
+    budget: float
+    seed: int = 0
+    job: Job[Piece] | None = None
+
+
+class CompleteSearch:
+    """Tasks are made and their results taken in one order, so the proof is the same wherever they run."""
+
+    def __init__(self, prover: Prover, workers: Workers, known: np.ndarray, tick: Callable[[], None]) -> None:
+        self.prover, self.workers, self.known, self.tick = prover, workers, known, tick
+        self.spool = Spool()
+        self.work = self.explored = self.seconds = 0.0
+        self.nodes = self.open_cases = 0
+        self.violations: list[Violation] = []
+        self.tasks: deque[_Task] = deque()
+        self._give_up_at = np.inf
+        self._queue(prover.checker.roots(), parts=1)
+
+    @property
+    def finished(self) -> bool:
+        return not self.open_cases or self.work >= self._give_up_at
+
+    def tree(self) -> Tree:
+        checker = self.prover.checker
+        assert not self.open_cases and not self.violations
+        return Tree(checker.radius, checker.unit, checker.exponents, checker.frame, self.spool)
+
+    def _queue(self, opened: Opened, parts: int) -> None:
+        budget = min(max(self.work / 8, _FIRST_BUDGET), _LARGEST_BUDGET)
+        for kind, cases in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
+            if len(cases):
+                # Later cases are nearer the root and larger, so they get a smaller share.
+                cut = len(cases) - (len(cases) + 3) // 4 if parts > 1 else 0
+                for batch in (cases[:cut], cases[cut:]):
+                    for start in range(0, len(batch), self.prover.most_cases):
+                        self.tasks.append(_Task(kind, batch[start : start + self.prover.most_cases], budget))
+                self.open_cases += len(cases)
+        if self.open_cases and self.explored < _EXPLORE_SHARE * self.work - budget:
+            self.explored += budget
+            self.tasks.append(_Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
+
+    def _start(self, task: _Task, inline: bool) -> Job[Piece]:
+        if task.kind == _EXPLORE:
+            return self.workers.submit(self.prover.explore, task.cases, task.seed, task.budget, inline=inline)
+        tick = self.tick if inline or self.workers.executor is None else None
+        return self.workers.submit(self.prover.prove, task.kind, task.cases, task.budget, tick, inline=inline)
+
+    def advance(self) -> None:
+        """Take the result of the oldest task."""
+        if self.work > self.workers.worthwhile:
+            for task in islice(self.tasks, self.workers.window):
+                task.job = task.job or self._start(task, inline=False)
+        task = self.tasks[0]
+        piece = (task.job or self._start(task, inline=True)).result()
+        self.tasks.popleft()
+        self.nodes += piece.nodes
+        if task.kind != _EXPLORE:
+            self.work += piece.work
+            self.open_cases -= len(task.cases)
+        if piece.violation:
+            # More violations make the next point better, so go on for a share of the work already lost.
+            self._give_up_at = min(self._give_up_at, self.work * (1.2 if task.kind != _EXPLORE else 1.0))
+            self.violations.append(piece.violation)
+        elif piece.chunk and piece.opened:
+            self._queue(piece.opened, parts=2)
+            if not self.violations:
+                self.spool.append(piece.chunk)
+        if (
+            self.spool.bytes > MAX_PROOF_BYTES
+            or self.open_cases * case_bytes(self.prover.model.K) > MAX_OPEN_CASE_BYTES
+        ):
+            raise ProofTooLarge
+
+    def pause(self) -> None:
+        """Withdraw the tasks that were started ahead."""
+        for task in self.tasks:
+            if task.job is None:
+                break
+            task.job.cancel()
+            task.job = None

@@ -1,0 +1,45 @@
+"""How much work a search has left, from a few weighted random descents through its open cases."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import gammaln
+
+from exactfl.certificate.stream import CELLS, DROPPED, FREE, SUBSETS
+from exactfl.search.complete import CompleteSearch
+
+_WALKERS, _PROBE_BUDGET, _MOST_GENERATIONS = 10, 1.5e5, 400
+
+
+def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
+    """A guess at each case's cost. It only steers the sampling, so a poor one adds noise and no bias."""
+    if kind == CELLS:
+        widths = cases[:, cases.shape[1] // 2 :]
+        return 0.5 * np.log(np.where(widths > 0, widths, 1.0)).sum(axis=1) + 10
+    free = (cases == FREE).sum(axis=1)
+    left = np.clip(trim - (cases == DROPPED).sum(axis=1), 0, free)
+    return 0.45 * (gammaln(free + 1) - gammaln(left + 1) - gammaln(free - left + 1))
+
+
+def work_left(search: CompleteSearch) -> float:
+    rng, trim, total = np.random.default_rng(0), search.prover.model.trim, 0.0
+    groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
+    for _ in range(_MOST_GENERATIONS):
+        groups = [group for group in groups if len(group[1])]
+        if not groups or total > 1e18:
+            break
+        scores = np.concatenate([np.log(weight) + _log_sizes(kind, cases, trim) for kind, cases, weight in groups])
+        chances = np.exp(scores - scores.max())
+        chances *= _WALKERS / chances.sum()
+        chosen = np.unique(np.searchsorted(np.cumsum(chances), (np.arange(_WALKERS) + rng.random()) * (1 - 1e-9)))
+        ends = np.cumsum([len(group[1]) for group in groups])
+        sampled, groups = groups, []
+        for index, owner in zip(chosen, np.searchsorted(ends, chosen, side="right"), strict=True):
+            kind, cases, weight = sampled[owner]
+            weight /= min(chances[index], 1.0)
+            search.tick()
+            piece = search.prover.prove(kind, cases[[index - ends[owner]]], _PROBE_BUDGET, search.tick)
+            total += weight * piece.work
+            if piece.opened:
+                groups += [(CELLS, piece.opened.cells, weight), (SUBSETS, piece.opened.subsets, weight)]
+    return total

@@ -1,0 +1,55 @@
+"""The driver of the local search."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from exactfl.certificate.lanes import aligned
+from exactfl.search.climb import climb
+from exactfl.search.model import Arrays, room_for_oracle
+
+_MOST_EXTRA = 400
+
+
+class Maxima(NamedTuple):
+    """Directions in S, in a model's coordinates, and their trimmed means. The first `done` come from the starts."""
+
+    directions: np.ndarray
+    values: np.ndarray
+    done: int
+    work: float
+
+
+def local_maxima(
+    arrays: Arrays,
+    starts: np.ndarray,
+    *,
+    ascend: bool = True,
+    kicks: int = 0,
+    floor: float = 0.0,
+    seed: int = 1,
+    budget: float = np.inf,
+) -> Maxima:
+    """Climb from each start while the budget lasts. A start that leads nowhere gets the value -∞."""
+    oracle_room = room_for_oracle(arrays)
+    rows = len(starts) + (_MOST_EXTRA if kicks else 0)
+    found, values = np.zeros((rows, arrays.rows.shape[1])), np.full(rows, -np.inf)
+    spaces = np.zeros(arrays.columns.shape[1], np.int8), oracle_room, aligned(*oracle_room.shape)
+    state = aligned(arrays.state_size if ascend else 0)
+    starts = np.require(starts, np.float64, "CW")
+    done, count = climb(arrays, starts, ascend, kicks, floor, seed, float(budget), *spaces, state, found, values)
+    return Maxima(found[:count, : arrays.width], values[:count], done, float(oracle_room[4, 0]))
+
+
+def restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Starts near known maxima at all distances, and some at random in the spread of the data."""
+    rows = arrays.rows[:, : arrays.width]
+    noise = rng.standard_normal((count, arrays.width))
+    noise[::4] = rng.standard_normal((len(noise[::4]), arrays.K)) @ (rows / (1 + np.abs(rows).max(axis=1))[:, None])
+    if not len(known):
+        return noise
+    centres = known[rng.integers(len(known), size=count)]
+    sizes = np.linalg.norm(centres, axis=1) / (np.linalg.norm(noise, axis=1) + 1e-300)
+    return centres + noise * (sizes * rng.uniform(0.0, 1.2, count) ** 2)[:, None]

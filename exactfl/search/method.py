@@ -1,0 +1,13 @@
+"""Which complete search is faster."""
+
+from __future__ import annotations
+
+import os
+
+
+def most_cell_axes(K: int, middle: int, order: int) -> int:
+    """The largest dimension of the data at which cells beat subsets. 0 if they never do."""
+    if "FORCE" in os.environ:
+        return int(os.environ["FORCE"])
+    thresholds = (16, 40, 60, 90, 130, 250, 400) if middle <= 2 else (12, 18, 22, 26, 34, 44, 56)
+    return sum(K >= threshold for threshold in thresholds)

@@ -1,0 +1,191 @@
+"""One independent piece of a complete search: prove some cases within a budget, and check what was written.
+
+A piece depends only on its arguments, so it may run in any thread or on any machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from exactfl.certificate.blocks import room_for_blocks
+from exactfl.certificate.cores import room_for_terms
+from exactfl.certificate.intervals import room_for_intervals
+from exactfl.certificate.lanes import LANES, aligned, padded
+from exactfl.certificate.rationals import Rational, power_of_two
+from exactfl.certificate.stream import (
+    CELLS,
+    DROPPED,
+    KEPT,
+    MAX_CHUNK_CASE_BYTES,
+    MAX_HALVINGS,
+    SUBSETS,
+    Chunk,
+    case_bytes,
+    encode_exact,
+)
+from exactfl.certificate.tree import Opened, TreeChecker
+from exactfl.errors import InvalidCertificate
+from exactfl.search.cells import search_cells
+from exactfl.search.exact_oracle import exact_oracle
+from exactfl.search.frames import anchors_for, policy_for
+from exactfl.search.local import local_maxima, restarts
+from exactfl.search.model import Model, room_for_oracle
+from exactfl.search.subsets import search_subsets
+from exactfl.search.writer import LENGTH, NODES, SUSPECTS
+
+_CHUNK_WORDS = 1 << 21
+_STACK_BYTES = 1 << 26
+_MOST_SUSPECTS = 16
+_CLEARLY = 1 + 1e-12
+_EXACT_WORK = 1e6
+
+
+@dataclass
+class Violation:
+    """Directions above the radius: native floats, and exact coefficients where floats could not show it."""
+
+    directions: list[np.ndarray] = field(default_factory=list)
+    exact: list[np.ndarray] = field(default_factory=list)
+    exact_value: Rational | None = None
+
+
+@dataclass
+class Piece:
+    """A checked chunk and the cases that it leaves open, or a violation, or neither for a local search."""
+
+    work: float
+    nodes: int = 0
+    chunk: Chunk | None = None
+    opened: Opened | None = None
+    violation: Violation | None = None
+
+
+class Prover:
+    """What every piece of one tree shares."""
+
+    def __init__(self, checker: TreeChecker, model: Model) -> None:
+        self.checker, self.model = checker, model
+        self.most_cases = MAX_CHUNK_CASE_BYTES // case_bytes(model.K) // 4
+        if checker.frame:
+            self.anchors, self.policy = anchors_for(checker), policy_for(checker)
+
+    def _frame_duals(self) -> np.ndarray:
+        """Row j is a direction whose heights are the blocks' coordinates on axis j, in least squares."""
+        model = self.model
+        coordinates = np.ldexp(self.checker.coordinates[:-1, : model.K].T, -model.exponents[:, None])
+        sizes = np.abs(model.rows).max(axis=0) + 1e-300
+        duals = (np.linalg.lstsq(model.rows / sizes, coordinates / (self.policy.spread or 1.0))[0] / sizes[:, None]).T
+        return np.nan_to_num(duals)
+
+    @np.errstate(all="ignore")
+    def prove(self, kind: int, cases: np.ndarray, budget: float, tick: Callable[[], None] | None = None) -> Piece:
+        search = self._subsets if kind == SUBSETS else self._cells
+        try:
+            return search(cases, budget, False, tick)
+        except InvalidCertificate:  # A tableau drifted. The second try checks each core as it goes.
+            return search(cases, budget, True, tick)
+
+    @np.errstate(all="ignore")
+    def explore(self, known: np.ndarray, seed: int, budget: float) -> Piece:
+        """Look for a violation by local search, which usually finds one sooner than the tree does."""
+        arrays, radius = self.model.arrays, self.checker.table.radius
+        starts = restarts(arrays, known, int(min(budget / 2e4 + 4, 2000)), np.random.default_rng(seed))
+        found = local_maxima(arrays, starts, kicks=KICKS, floor=radius, seed=seed, budget=budget)
+        return Piece(found.work, violation=self._violation(found.directions, found.values))
+
+    def _violation(self, directions: np.ndarray, values: np.ndarray) -> Violation | None:
+        violated = directions[values > self.checker.table.radius * _CLEARLY + 2.0**-50]
+        return Violation(list(self.model.to_native(violated))) if len(violated) else None
+
+    def _climb_from(self, suspects: np.ndarray) -> Violation | None:
+        found = local_maxima(self.model.arrays, suspects, budget=3e7)
+        return self._violation(found.directions, found.values)
+
+    def _writer(self, cases: np.ndarray, budget: float, careful: bool) -> tuple[tuple, np.ndarray, np.ndarray]:
+        K = self.model.K
+        limit = int(min(_CHUNK_WORDS, max(budget / 2, 1 << 12))) + 8 * (K + self.checker.core_terms)
+        words = np.empty(limit + len(cases) + 8 * K + 2000, np.uint32)
+        return (limit, float(budget), self.most_cases, careful), words, np.zeros(4, np.int64)
+
+    def _finish(self, kind: int, cases: np.ndarray, words: np.ndarray, work: float, tally: np.ndarray) -> Piece:
+        chunk = Chunk(kind, len(cases), words.copy())
+        return Piece(work, int(tally[NODES]), chunk, self.checker.check(chunk, cases))
+
+    def _cells(self, cases: np.ndarray, budget: float, careful: bool, _: object) -> Piece:
+        checker, K = self.checker, self.model.K
+        for most_suspects in (_MOST_SUSPECTS, 0):  # False alarms spoil a chunk, so it is written again without alarms.
+            settings, words, tally = self._writer(cases, budget, careful)
+            suspects = np.zeros((most_suspects, checker.axes))
+            rooms = (
+                room_for_intervals(checker.coordinates),
+                aligned(2 * LANES + self.anchors.points.shape[1]),
+                aligned(padded(K)),
+                np.zeros(K // 32 + 1, np.uint32),
+            )
+            stack = np.empty((checker.axes * MAX_HALVINGS + 2, 2 * checker.axes))
+            problem = checker.coordinates, K, self.model.trim, self.anchors, self.policy
+            work = search_cells(cases, *problem, settings, rooms, stack, suspects, words, tally)
+            if not tally[SUSPECTS]:
+                break
+            if violation := self._climb_from(suspects[: tally[SUSPECTS]] @ self._frame_duals()):
+                return Piece(work, int(tally[NODES]), violation=violation)
+        return self._finish(CELLS, cases, words[: tally[LENGTH]], work, tally)
+
+    def _subsets(self, cases: np.ndarray, budget: float, careful: bool, tick: Callable[[], None] | None) -> Piece:
+        checker, arrays, K = self.checker, self.model.arrays, self.model.K
+        settings, words, tally = self._writer(cases, budget, careful)
+        free = int((cases == 0).sum(axis=1).max())
+        level_bytes = 8 * (arrays.state_size + padded(K))
+        levels = max(min(free + 1, K - arrays.trim, _STACK_BYTES // level_bytes, self.most_cases), 1) + 3
+        rooms = room_for_terms(checker.table), room_for_blocks(K), room_for_oracle(arrays)
+        spaces = aligned(levels, arrays.state_size), aligned(max(levels, 4), padded(K)), np.zeros((4, K + 1), np.int64)
+        positions, status = np.zeros(_MOST_SUSPECTS, np.int64), np.zeros((_MOST_SUSPECTS, K), np.int8)
+        directions = np.zeros((_MOST_SUSPECTS, arrays.rows.shape[1]))
+        suspects = positions, status, directions
+        work = search_subsets(
+            cases, arrays, checker.table, checker.twins, settings, rooms, *spaces, suspects, words, tally
+        )
+        count, written = tally[SUSPECTS], words[: tally[LENGTH]]
+        if count:
+            directions = np.nan_to_num(directions[:count, : arrays.width])
+            settled = self._climb_from(directions) or self._settle(status[:count], directions, tick or (lambda: None))
+            if isinstance(settled, Violation):
+                return Piece(work, int(tally[NODES]), violation=settled)
+            gaps = np.split(written, positions[:count])
+            written = np.concatenate(
+                [gaps[0], *(part for core, gap in zip(settled, gaps[1:], strict=True) for part in (core, gap[1:]))]
+            )
+            work += count * _EXACT_WORK
+        return self._finish(SUBSETS, cases, written, work, tally)
+
+    def _settle(
+        self, cases: np.ndarray, directions: np.ndarray, tick: Callable[[], None]
+    ) -> list[np.ndarray] | Violation:
+        """An exact core for each full choice of blocks, unless one has none."""
+        checker, K = self.checker, self.model.K
+        known: list[tuple[list[int], np.ndarray]] = []
+        cores = []
+        for status, direction in zip(cases, directions, strict=True):
+            allowed = status != DROPPED if (status == DROPPED).sum() == self.model.trim else status == KEPT
+            core = next((words for support, words in known if allowed[support].all()), None)
+            if core is None:
+                order = np.lexsort([self.model.heights(direction), self.model.mass < 1])
+                answer = exact_oracle(checker.view, order[allowed[order]].tolist(), tick)
+                if answer.value > checker.radius:
+                    return Violation(exact=[answer.direction], exact_value=answer.value)
+                weights = {
+                    index: weight * power_of_two(checker.exponents[index] if index < K else -checker.unit)
+                    for index, weight in answer.terms.items()
+                }
+                common = reduce(lambda multiple, weight: multiple.lcm(weight.q), weights.values(), answer.value.q**0)
+                core = encode_exact((index, int((weight * common).p)) for index, weight in weights.items())
+                known.append(([index for index in weights if index < K], core))
+            cores.append(core)
+        return cores
+
+
+KICKS = 10

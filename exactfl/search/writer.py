@@ -1,0 +1,89 @@
+"""Writing a chunk: instructions, cores in the shortest form that will pass, and the leaves that floats cannot close."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from exactfl.certificate.cores import Terms, is_core
+from exactfl.certificate.jit import step
+from exactfl.certificate.lanes import Pointer, write_double
+from exactfl.certificate.stream import NARROW, NARROW_INDICES, NARROW_ONE, OPCODE_BITS, WIDE
+
+LENGTH, NODES, SUSPECTS, OPENED = range(4)
+
+
+class Writer(NamedTuple):
+    words: Pointer
+    tally: Pointer
+    limit: int  # Cores stop here. The room beyond is for closing or deferring what is open.
+    budget: float
+    most_open: int
+    careful: bool  # Check every core as it is written, and trust no tableau.
+
+
+@step
+def write(out: Writer, opcode: int, argument: int) -> None:
+    out.words[out.tally[LENGTH]] = opcode | argument << OPCODE_BITS
+    out.tally[LENGTH] += 1
+
+
+@step
+def exhausted(out: Writer, work: float, most_suspects: int) -> bool:
+    """Never before the first node, so that every chunk makes progress."""
+    tally = out.tally
+    full = work > out.budget or 2 * tally[LENGTH] > out.limit or tally[OPENED] > out.most_open
+    return tally[NODES] > 0 and (full or tally[SUSPECTS] >= most_suspects)
+
+
+@step
+def draft_narrow(out: Writer, terms: Terms, count: int, opcode: int) -> float:
+    """Write the terms rounded up, without advancing. Returns how much rounding may add to their cost."""
+    at, error = out.tally[LENGTH], 0.0
+    if at + 3 * count + 3 > out.limit or count == 0:
+        return np.inf
+    out.words[at] = opcode | count << OPCODE_BITS
+    for i in range(count):
+        index, mass = terms.indices[i], terms.mass[terms.indices[i]]
+        code = np.int64(min(terms.weights[i], 4.0) * NARROW_ONE + 1.000001)
+        code = min(code, NARROW_ONE) if mass == 1 else code
+        out.words[at + 1 + i] = index << 16 | code
+        error += terms.size[index] if code < 2 * NARROW_ONE and index < NARROW_INDICES else np.inf
+    return error * (1.001 / NARROW_ONE)
+
+
+@step
+def _fill_to_cap(terms: Terms, count: int, middle: int) -> None:
+    """Stretch the partial weights until the total is surely `middle`, whatever rounding took from it."""
+    for _ in range(3):
+        full, partial = 0, 0.0
+        for i in range(count):
+            weight = terms.weights[i] * terms.mass[terms.indices[i]]
+            full, partial = full + (weight >= 1), partial + (0.0 if weight >= 1 else weight)
+        stretch = max((middle - full) / partial * (1 + (count + 6) * 2.0**-52), 1.0) if partial else 1.0
+        for i in range(count):
+            mass = terms.mass[terms.indices[i]]
+            if mass:
+                terms.weights[i] = min(terms.weights[i] * stretch, 1 / mass)
+
+
+@step
+def write_core(out: Writer, terms: Terms, count: int, value: float, middle: int) -> bool:
+    """Write the listed terms, whose value the oracle gave. False if they would not pass the checker."""
+    at, goal = out.tally[LENGTH], terms.radius * middle
+    if not value <= goal or at + 3 * count + 3 > out.limit or count == 0:
+        return False
+    if not out.careful and value + draft_narrow(out, terms, count, NARROW) <= goal:
+        out.tally[LENGTH] += 1 + count
+        return True
+    if middle > 1:
+        _fill_to_cap(terms, count, middle)
+    if not is_core(terms, count, middle):
+        return False
+    write(out, WIDE, count)
+    for i in range(count):
+        out.words[at + 1 + 3 * i] = terms.indices[i]
+        write_double(out.words, at + 2 + 3 * i, terms.weights[i])
+    out.tally[LENGTH] += 3 * count
+    return True

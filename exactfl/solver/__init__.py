@@ -1,0 +1,1 @@
+"""The cutting-plane loop, which proposes a point and has its bounds proved."""

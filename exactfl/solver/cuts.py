@@ -1,0 +1,111 @@
+"""The pool of directions. Each gives a cut H(reference + x) ≥ height + <slope, x>, in a model's units."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.bounds import exact_trimmed_means
+from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.rationals import enclose, exactly, floats, nearest, power_of_two
+from exactfl.search.chart import Chart
+from exactfl.search.model import Model
+
+
+def coefficients_of(geometry: Geometry, native: np.ndarray) -> np.ndarray:
+    """Native directions as a certificate states them."""
+    if geometry.kind != "metric":
+        return native
+    coefficients = np.zeros((len(native), geometry.coefficients))
+    coefficients[:, geometry.description.basis] = native @ geometry.whitener.T
+    return coefficients
+
+
+def native_of(geometry: Geometry, coefficients: np.ndarray) -> np.ndarray:
+    if geometry.kind != "metric":
+        return floats(coefficients)
+    enclosed = enclose(coefficients)
+    return enclosed.times(geometry.map).high
+
+
+class Cuts:
+    """Points x are in the chart's coordinates, or in the model's where those are fewer."""
+
+    def __init__(self, view: View, model: Model, chart: Chart) -> None:
+        self.view, self.model, self.chart = view, model, chart
+        self.basis = chart.basis if model.basis is None else None
+        self.dimension = model.width if self.basis is None else self.basis.shape[1]
+        self.count = 0
+        self._rows = np.empty((64, model.width + self.dimension + 1))
+        self._numbers: dict[float, int] = {}
+        self._fingerprint = np.sqrt(np.arange(2.0, self.dimension + 2))
+        self.exact: dict[int, np.ndarray] = {}
+
+    @property
+    def directions(self) -> np.ndarray:
+        return self._rows[: self.count, : self.model.width]
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self._rows[: self.count, self.model.width : -1]
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return self._rows[: self.count, -1] + self.slopes @ x
+
+    def level(self, x: np.ndarray) -> float:
+        return float(self.values(x).max(initial=0.0))
+
+    def highest(self, x: np.ndarray, count: int) -> np.ndarray:
+        return np.argsort(-self.values(x))[:count]
+
+    def shift_of(self, x: np.ndarray) -> np.ndarray:
+        """x in the model's coordinates."""
+        return x if self.basis is None else self.basis @ x
+
+    def point_of(self, x: np.ndarray) -> np.ndarray:
+        native = self.model.to_native(self.shift_of(x))
+        charted = native if self.chart.basis is None else native @ self.chart.basis
+        return floats(self.view.mu) + np.ldexp(charted @ self.chart.lift, self.model.unit)
+
+    def locate(self, mu: np.ndarray) -> np.ndarray:
+        """The x of a point, found without the cancellation that a thin S would cause."""
+        rows, exponents = self.view.geometry.embed(enclose(mu).plus(enclose(self.view.mu), -1.0))
+        shift = self.model.from_native(np.ldexp(rows.high[0], exponents[0] - self.model.unit))
+        return shift if self.basis is None else shift @ self.basis
+
+    def _append(self, rows: np.ndarray) -> None:
+        if self.count + len(rows) > len(self._rows):
+            self._rows = np.concatenate([self._rows, np.empty((self.count + len(rows), self._rows.shape[1]))])
+        self._rows[self.count : self.count + len(rows)] = rows
+        self.count += len(rows)
+
+    def _as_rows(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        slopes = directions if self.basis is None else directions @ self.basis
+        return np.column_stack([directions, slopes, values - slopes @ x])
+
+    def add(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> None:
+        """Add the directions that are new, given their values at x."""
+        finite = np.abs(values) < 1e100
+        rows = self._as_rows(directions[finite], values[finite], x)
+        keys = (rows[:, self.model.width : -1] @ self._fingerprint + rows[:, -1]).round(13).tolist()
+        fresh = []
+        for row, key in enumerate(keys):
+            if key not in self._numbers:
+                self._numbers[key] = self.count + len(fresh)
+                fresh.append(row)
+        self._append(rows[fresh])
+
+    def add_exact(self, coefficients: list[np.ndarray]) -> None:
+        """Add directions in S whose trimmed means only exact arithmetic gets right."""
+        if coefficients:
+            stacked, scale = np.array(coefficients, dtype=object), power_of_two(-self.model.unit)
+            values = np.array([nearest(value * scale) for value in exact_trimmed_means(self.view, stacked)])
+            directions = self.model.from_native(native_of(self.view.geometry, stacked))
+            self.exact.update(enumerate(coefficients, self.count))
+            self._append(self._as_rows(directions, np.clip(values, -1e100, 1e100), np.zeros(self.dimension)))
+
+    def coefficients(self, numbers: np.ndarray) -> np.ndarray:
+        """Some cuts' directions as a certificate states them: floats, or rationals if any is exact."""
+        result = coefficients_of(self.view.geometry, self.model.to_native(self.directions[numbers]))
+        if self.exact.keys().isdisjoint(numbers.tolist()):
+            return result
+        return np.array([self.exact.get(number, row) for number, row in zip(numbers, exactly(result), strict=True)])

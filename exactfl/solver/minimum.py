@@ -1,0 +1,262 @@
+"""The solve for a convex set: descend, prove the lower bound, search for a proof of the upper one, and repeat."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.backends import Backend
+from exactfl.certificate.bounds import directions_bound, exact_trimmed_means, projection_bounds
+from exactfl.certificate.claim import LowerBound
+from exactfl.certificate.enclosure import Enclosure
+from exactfl.certificate.geometry import EUCLIDEAN, View
+from exactfl.certificate.rationals import (
+    ZERO,
+    Rational,
+    array_of,
+    exactly,
+    floats,
+    matrix_of,
+    nearest,
+    power_of_two,
+    rational,
+)
+from exactfl.result import Status
+from exactfl.search.chart import Chart
+from exactfl.search.exact_oracle import exact_oracle
+from exactfl.search.model import Model
+from exactfl.search.pieces import Violation
+from exactfl.solver import scales
+from exactfl.solver.cuts import Cuts
+from exactfl.solver.descent import Descent
+from exactfl.solver.exact_master import exact_master
+from exactfl.solver.proving import Proofs, offer_norms
+from exactfl.solver.session import Session, Stop
+
+_LOCAL_WORK = 1.2e9
+_ROUGH = 3e-3
+
+
+def coordinate_median(block_means: np.ndarray) -> np.ndarray:
+    ordered, K = np.sort(block_means, axis=0), len(block_means)
+    return (ordered[(K - 1) // 2] + ordered[K // 2]) / 2
+
+
+def _starting_view(session: Session, chart: Chart) -> View:
+    """The trimmed mean of each coordinate of the chart. It is within H of any minimiser, and is one if H is 0."""
+    view = session.view(coordinate_median(session.problem.block_means))
+    offer_norms(session, view)
+    if not len(chart.lift) or not scales.ranked_norm(view, view.trim):
+        return view
+    (rows, exponents), unit = view.native, scales.choose_unit(view, scales.first_guess(view))
+    axes = Enclosure.of(np.eye(rows.high.shape[1]) if chart.basis is None else chart.basis.T)
+    lowest, highest = projection_bounds(rows, exponents - unit, axes, view.trim)
+    sure = (lowest > 0) | (highest < 0)
+    mu = view.mu - np.ldexp(np.where(sure, (lowest + highest) / 2, 0.0) @ chart.lift, unit)
+    return session.view(mu) if sure.any() and np.abs(mu).max() < 1e307 else view
+
+
+def balanced(view: View, directions: np.ndarray) -> np.ndarray:
+    """Dependent vertices' coefficients do not cancel when their directions do, so the last direction is stated."""
+    description = view.geometry.description
+    if description.kind != "vertices" or len(description.basis) == len(description.matrix):
+        return directions
+    directions, independent = exactly(directions), matrix_of(description.matrix[description.basis])
+    rest = (matrix_of(directions.sum(axis=0)) * matrix_of(description.matrix)).transpose()
+    square = independent.nrows() == independent.ncols()
+    solved = (
+        independent.transpose().solve(rest)
+        if square
+        else (independent * independent.transpose()).solve(independent * rest)
+    )
+    last = np.full(directions.shape[1], ZERO)
+    last[description.basis] = (-solved).entries()
+    return np.vstack([directions, last])
+
+
+def proved_lower(session: Session, view: View, directions: np.ndarray, hoped: Rational, *, balance: bool) -> LowerBound:
+    """What the checker makes of some directions. Exact arithmetic is tried if floats fall short of `hoped`."""
+    value = ZERO if session.exact else directions_bound(view, directions, balance=balance, exact=False)
+    if value < hoped and (session.exact or directions.size * view.K < 1e6):
+        value = directions_bound(view, directions, balance=balance, exact=True)
+    return LowerBound(session.stated(value, up=False), directions)
+
+
+class Minimiser:
+    def __init__(self, session: Session, backend: Backend) -> None:
+        self.session, self.backend = session, backend
+        self.chart = Chart(session.geometry)
+        self.descent: Descent | None = None
+        self._polished: set[int] = set()
+        self._offered = False
+
+    def _restart(self, view: View, value: Rational) -> Descent:
+        """Begin a descent around a point, in units that suit `value`, keeping the directions found so far."""
+        model, old = Model(view, scales.choose_unit(view, value)), self.descent
+        cuts = Cuts(view, model, self.chart)
+        noise = nearest(scales.NOISE * scales.spread(view) * power_of_two(-model.unit))
+        descent = self.descent = Descent(self.session, cuts, self.backend, noise)
+        self._polished = set()
+        axes = np.eye(model.width) if cuts.basis is None else cuts.basis.T
+        descent.climb(descent.x, np.vstack([axes, -axes]), ascend=False)
+        if old:
+            descent.climb(descent.x, model.from_native(old.model.to_native(old.cuts.directions)), ascend=False)
+            cuts.add_exact(list(old.cuts.exact.values()))
+        return descent
+
+    def _value(self, level: float) -> Rational:
+        assert self.descent
+        return rational(level) * power_of_two(self.descent.model.unit)
+
+    def _settle(self, descent: Descent, effort: float, budget: float = np.inf) -> None:
+        """Alternate descent and wide search until the search finds nothing higher."""
+        end, tolerance = descent.work + budget, _ROUGH
+        while descent.work < end:
+            descent.converge(max(tolerance, 0.2 * self.session.tol), end - descent.work)
+            if descent.explore(min(effort, max(end - descent.work, 0.0))):
+                continue
+            if tolerance:
+                tolerance = 0.0
+                descent.converge(0.2 * self.session.tol, end - descent.work)
+            return
+
+    def _offer(self, descent: Descent) -> View:
+        """Round the descent's point, and prove its lower bound and a first upper one."""
+        session, cuts = self.session, descent.cuts
+        mu = cuts.point_of(descent.x)
+        view = session.view(mu) if descent.x.any() and np.isfinite(mu).all() else cuts.view
+        offer_norms(session, view)
+        if len(descent.support) and descent.level > descent.noise:
+            directions = cuts.coefficients(descent.support)
+            directions = (
+                directions * (descent.weights if directions.dtype != object else exactly(descent.weights))[:, None]
+            )
+            shortfall = descent.shortfall(descent.support, descent.weights)
+            hoped = self._value(max(descent.level * (1 - 0.1 * session.tol) - shortfall - descent.noise, 0.0))
+            session.offer_lower(proved_lower(session, view, balanced(view, directions), hoped, balance=True))
+        return view
+
+    def _sharpen(self, descent: Descent, view: View) -> None:
+        """Replace the cuts that are nearly active by the exact oracle's for the same blocks."""
+        cuts, model = descent.cuts, descent.model
+        values, level = cuts.values(descent.x), descent.level
+        near = [n for n in cuts.highest(descent.x, 3 * cuts.dimension + 3) if values[n] > level * (1 - 1e-6)]
+        model.moved(cuts.shift_of(descent.x))
+        choices = {}
+        for number in dict.fromkeys([*descent.support.tolist(), *near] if level > descent.noise else []):
+            if number not in self._polished and (number not in cuts.exact or model.order == EUCLIDEAN):
+                self._polished.add(number)
+                blocks = np.argsort(model.heights(cuts.directions[number]))[model.trim :].tolist()
+                choices[frozenset(blocks)] = blocks
+        answers = [exact_oracle(view, blocks, self.session.tick) for blocks in choices.values()]
+        cuts.add_exact([answer.direction for answer in answers if answer.value > 0])
+
+    def _solve_exactly(self, descent: Descent, view: View) -> tuple[np.ndarray, Rational]:
+        """The exact optimum of the exact cuts, near the view's point."""
+        session, cuts, geometry = self.session, descent.cuts, self.session.geometry
+        axes = exactly(
+            np.eye(geometry.width)[geometry.description.basis if geometry.kind == "vertices" else slice(None)]
+        )
+        axes = np.array([axis / geometry.gauge_exactly(axis) for axis in axes])
+        directions = np.vstack([*cuts.exact.values(), axes, -axes])
+        lift = matrix_of(self.chart.lift)
+        slopes = array_of(matrix_of(directions) * (lift * geometry.exact_map).transpose())
+        heights = np.array(exact_trimmed_means(view, directions), dtype=object)
+        reach = power_of_two(scales.exponent_of(self._value(1e-8 * descent.level + 2.0**-46) + scales.rounding(view)))
+        likely = np.argsort(-heights[: len(cuts.exact)])[: cuts.dimension + 1].tolist()
+        optimum = exact_master(slopes, heights, reach, likely, session.tick)
+        if optimum.value:
+            weighted = np.array([directions[number] * weight for number, weight in optimum.weights.items()])
+            session.offer_lower(
+                proved_lower(session, view, weighted, optimum.value * (1 - power_of_two(-50)), balance=True)
+            )
+        return exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0], optimum.value
+
+    def _propose(self, descent: Descent) -> tuple[View, Rational]:
+        """A point and the highest value known there, as close to the proved lower bound as the goal needs."""
+        session = self.session
+        assert session.best
+        for attempt in range(8):
+            descent.consult_backend()
+            view = self._offer(descent)
+            level = self._value(descent.cuts.level(descent.cuts.locate(view.mu)))
+            room = rational(0.7 * session.tol) * level + scales.rounding(view) + 2 * scales.NOISE * scales.spread(view)
+            if not session.exact and (level - session.best.lower.value <= room or attempt == 7):
+                break
+            self._sharpen(descent, view)
+            if descent.model.order == EUCLIDEAN:
+                descent.converge(0.1 * session.tol)
+                continue
+            mu, level = self._solve_exactly(descent, view)
+            view = session.view(mu if session.exact else floats(mu))
+            offer_norms(session, view)
+            if not session.exact:
+                level = max(level, self._value(descent.cuts.level(descent.cuts.locate(view.mu))))
+            break
+        return view, level
+
+    def _absorb(self, descent: Descent, view: View, violations: list[Violation]) -> Descent:
+        value = max((violation.exact_value or ZERO for violation in violations), default=ZERO)
+        if value > self._value(256.0):
+            descent = self._restart(self.session.view(floats(view.mu)), value)
+        x, model = descent.cuts.locate(view.mu), descent.model
+        descent.cuts.add_exact([direction for violation in violations for direction in violation.exact])
+        if directions := [direction for violation in violations for direction in violation.directions]:
+            descent.climb(x, model.from_native(np.array(directions)), ascend=False)
+        if descent.level > 256:
+            return self._restart(self.session.view(floats(view.mu)), self._value(descent.level))
+        return descent
+
+    def highest_directions(self) -> np.ndarray:
+        """Native directions, from the highest at the present point down."""
+        if self.descent is None:
+            return np.zeros((0, self.session.geometry.width))
+        cuts = self.descent.cuts
+        return cuts.model.to_native(cuts.directions[cuts.highest(self.descent.x, 6 * cuts.dimension + 10)])
+
+    def run(self, *, complete: bool) -> None:
+        session = self.session
+        view = _starting_view(session, self.chart)
+        offer_norms(session, view, exact=not scales.ranked_norm(view, view.trim))
+        assert session.best
+        if not session.best.upper.value:
+            return
+        descent = self._restart(view, scales.first_guess(view))
+        try:
+            self._iterate(descent, complete)
+        except (Stop, KeyboardInterrupt):
+            if self.descent and not self._offered:
+                self._offer(self.descent)
+            raise
+
+    def _iterate(self, descent: Descent, complete: bool) -> None:
+        session, model = self.session, descent.model
+        assert session.best
+        self._offered = False
+        effort = EFFORT * model.K * (model.width + 4) ** 2
+        descent.explore(min(effort, _LOCAL_WORK / 50))
+        if not complete:
+            self._settle(descent, min(effort, _LOCAL_WORK / 100), _LOCAL_WORK / 2)
+            self._settle(descent, min(20 * effort, _LOCAL_WORK / 30), _LOCAL_WORK - descent.work)
+            self._offer(descent)
+            raise Stop(Status.LOCAL)
+        effort, margin = min(effort, _LOCAL_WORK / 50), 1
+        while True:
+            self._offered = False
+            self._settle(descent, effort, max(_LOCAL_WORK, session.time_limit * 2e8))
+            view, level = self._propose(descent)
+            self._offered = True
+            lower, noise = session.best.lower.value, scales.NOISE * scales.spread(view)
+            room = rational(session.tol) * lower
+            radius = level if session.exact else max(lower + room * 7 / 8, level + margin * (room / 16 + noise))
+            proofs = Proofs(session, self.chart, view, level, self.highest_directions())
+            violations = proofs.prove(session.stated(radius, up=True), ZERO if session.exact else room / 32 + noise)
+            if not violations:
+                return
+            descent = self._absorb(descent, view, violations)
+            # Floats may be too coarse to see a true violation. A wider margin then ends the loop.
+            if self._value(descent.cuts.level(descent.cuts.locate(view.mu))) <= level:
+                margin *= 2
+            effort = max(effort, 0.1 * proofs.work)
+
+
+EFFORT = 60

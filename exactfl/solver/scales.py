@@ -1,0 +1,56 @@
+"""The sizes that everything else is measured against. They come from medians, so outliers do not move them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.bounds import projection_bounds
+from exactfl.certificate.enclosure import Enclosure
+from exactfl.certificate.geometry import View, norms_up
+from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
+
+NOISE = power_of_two(-48)  # Times the spread: what float arithmetic on the block means cannot tell apart.
+_MOST_PROBES = 16
+
+
+def exponent_of(value: Rational) -> int:
+    return int(value.p.bit_length() - value.q.bit_length())
+
+
+def ranked_norm(view: View, rank: int) -> Rational:
+    """About the norm that `rank` blocks exceed, even where it overflows a float."""
+    rows, exponents = view.native
+    sizes = np.linalg.norm(rows.high, {1: 1, 2: 2, 3: np.inf}[view.geometry.order], axis=1)
+    k = np.argpartition(-(exponents + np.log2(sizes)), rank)[rank]
+    return rational(float(sizes[k])) * power_of_two(exponents[k]) if np.isfinite(sizes[k]) else ZERO
+
+
+def spread(view: View) -> Rational:
+    """The median distance of the block means from the point."""
+    return ranked_norm(view, view.K // 2)
+
+
+def rounding(view: View) -> Rational:
+    """At least the S-norm of one unit in the last place of each coordinate of the point."""
+    mu = np.abs(floats(view.mu))
+    shifts = np.where(mu > 0, np.spacing(mu), 0.0) @ np.abs(view.geometry.map.high)
+    return rational(min(float(norms_up(shifts[None], view.geometry.order)[0]), 1e308))
+
+
+def first_guess(view: View) -> Rational:
+    """A rough lower estimate of H, where more blocks are huge than the trim removes. Otherwise 0."""
+    trimmed = ranked_norm(view, view.trim)
+    if trimmed <= 16 * spread(view):
+        return ZERO
+    rows, exponents = view.native
+    unit = exponent_of(trimmed)
+    probes = Enclosure.of(rows.high[np.argsort(np.abs(exponents - unit))[:_MOST_PROBES]])
+    lowest, highest = projection_bounds(rows, exponents - unit, probes, view.trim)
+    value = max(np.maximum(lowest, -highest).max(), 0.0) / np.sqrt(view.geometry.width)
+    return rational(float(value)) * power_of_two(unit)
+
+
+def choose_unit(view: View, value: Rational) -> int:
+    """The exponent of the unit in which the blocks that matter, and the oracle's value, are near 1."""
+    size = max(spread(view), view.middle * value) or ranked_norm(view, view.trim) or ranked_norm(view, 0)
+    return exponent_of(size) + 1 if size else 0

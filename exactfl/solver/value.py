@@ -1,0 +1,98 @@
+"""Bounds on H at a given point, for a convex set."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.claim import LowerBound
+from exactfl.certificate.geometry import View
+from exactfl.certificate.rationals import ZERO, Rational, power_of_two, rational
+from exactfl.search.chart import Chart
+from exactfl.search.exact_oracle import exact_oracle
+from exactfl.search.local import local_maxima, restarts
+from exactfl.search.model import Model
+from exactfl.solver import scales
+from exactfl.solver.cuts import coefficients_of, native_of
+from exactfl.solver.minimum import proved_lower
+from exactfl.solver.proving import Proofs, offer_norms
+from exactfl.solver.session import Session
+
+_KEPT_DIRECTIONS = 64
+_SLICE = 2e7
+
+
+def _climb(
+    session: Session, view: View, value: Rational, known: np.ndarray, effort: float
+) -> tuple[np.ndarray, Rational]:
+    """Offer the best direction near the known ones. Returns the highest native directions and their value."""
+    model, rng = Model(view, scales.choose_unit(view, value)), np.random.default_rng(len(known))
+    directions, values = model.from_native(known), np.zeros(0)
+    for round_ in range(1 + int(np.ceil(effort / _SLICE))):
+        session.tick()
+        starts = restarts(model.arrays, directions, 8 + int(min(effort, _SLICE) / 2e4), rng) if round_ else directions
+        found = local_maxima(
+            model.arrays, starts, kicks=10 * bool(round_), budget=min(effort, _SLICE) if round_ else _SLICE
+        )
+        directions = np.vstack([directions[: len(values)], found.directions])
+        values = np.concatenate([values, found.values])
+        order = np.unique(-values.round(13), return_index=True)[1][:_KEPT_DIRECTIONS]
+        directions, values = directions[order], values[order]
+    if not len(values) or not 0 < values[0] < np.inf:
+        return known, ZERO
+    level, native = rational(float(values[0])) * power_of_two(model.unit), model.to_native(directions)
+    hoped = level * (1 - rational(session.tol) / 8) - scales.NOISE * scales.spread(view)
+    lower = proved_lower(session, view, coefficients_of(view.geometry, native[:1]), hoped, balance=False)
+    if lower.value < hoped:
+        answer = exact_oracle(view, np.argsort(model.heights(directions[0]))[view.trim :].tolist(), session.tick)
+        lower = proved_lower(session, view, answer.direction[None], hoped, balance=False)
+    session.offer_lower(lower)
+    return native, level
+
+
+def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -> None:
+    """Close the gap on H at the view's point. `known` are native directions to start from."""
+    session.best = None
+    offer_norms(session, view, exact=not scales.ranked_norm(view, view.trim))
+    assert session.best
+    if not session.best.upper.value:
+        return
+    level, noise = scales.first_guess(view), scales.NOISE * scales.spread(view)
+    effort, margin = min(60.0 * view.K * (min(view.geometry.width, view.K) + 4) ** 2, 2e7), 1
+    while True:
+        known, level = _climb(session, view, level, known, effort)
+        lower = session.best.lower.value
+        room = rational(session.tol) * lower
+        radius = session.stated(lower + margin * (room * 7 / 8 + 2 * noise), up=True)
+        proofs = Proofs(session, chart, view, lower, known)
+        violations = proofs.prove(radius, room / 32 + noise)
+        if not violations:
+            return
+        found = [direction for violation in violations for direction in violation.directions]
+        for violation in violations:
+            for direction in violation.exact:
+                session.offer_lower(proved_lower(session, view, direction[None], violation.exact_value, balance=False))
+                found.append(native_of(view.geometry, direction[None])[0])
+        known, effort = np.vstack([found, known]), max(effort, 0.1 * proofs.work)
+        known, level = _climb(session, view, max(level, session.best.lower.value), known, 0.0)
+        margin *= 1 if session.best.lower.value > lower else 2
+
+
+def worst_direction(view: View, lower: LowerBound) -> np.ndarray:
+    """The direction in S that a lower bound on H at a point comes from, in the data's coordinates."""
+    return directions_in_space(view, lower)[0] if len(lower.directions) else np.zeros(len(view.mu))
+
+
+def directions_in_space(view: View, lower: LowerBound) -> np.ndarray:
+    """A bound's directions, each scaled to the boundary of S."""
+    from exactfl.certificate.enclosure import Enclosure
+    from exactfl.certificate.rationals import enclose, floats
+
+    geometry, matrix = view.geometry, view.geometry.description.matrix
+    if not len(lower.directions):
+        return np.zeros((0, len(view.mu)))
+    if geometry.kind == "finite":
+        return matrix[lower.members] * np.sign(floats(lower.directions))
+    coefficients = enclose(lower.directions)
+    gauges = geometry.gauges_up(coefficients)
+    generator = Enclosure.of(matrix) if geometry.kind == "metric" else geometry.map.transposed()
+    return (coefficients.times(generator).high / gauges[:, None])[gauges > 1e-9 * gauges.max()]
