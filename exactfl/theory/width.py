@@ -139,6 +139,14 @@ def centred_rows(S: SymmetricSet, X: Any, centre: Any) -> tuple[SymmetricSet, np
     return S.aligned_to(rows.columns), array - point
 
 
+def norms_in(S: SymmetricSet, vectors: np.ndarray) -> np.ndarray:
+    """The S-norm of many rows. Given facets, each is a linear program too small to be worth a call to HiGHS."""
+    if S.description.kind != "facets":
+        return S.norm(vectors)
+    norm, radius = norm_within_ball(S)
+    return radius * norms_of_rows(norm, vectors)
+
+
 def _check_set(S: Any) -> None:
     if not isinstance(S, SymmetricSet):
         raise InvalidArgument(f"S must be a Polytope, an Ellipsoid or a FiniteSet, not {type(S).__name__}.")
@@ -147,12 +155,7 @@ def _check_set(S: Any) -> None:
 def _expected_norm(S: SymmetricSet, draw: Callable[[int], np.ndarray], samples: int, entries: int) -> Expectation:
     """The mean S-norm of `samples` vectors, each of which takes `entries` numbers to draw."""
     batch = max(1, _ENTRIES_AT_ONCE // entries)
-    vectors = (draw(min(batch, samples - first)) for first in range(0, samples, batch))
-    if S.description.kind == "facets":  # Each norm is a linear program, too small to be worth a call to HiGHS.
-        norm, radius = norm_within_ball(S)
-        values = radius * np.concatenate([norms_of_rows(norm, some) for some in vectors])
-    else:
-        values = np.concatenate([S.norm(some) for some in vectors])
+    values = np.concatenate([norms_in(S, draw(min(batch, samples - first))) for first in range(0, samples, batch)])
     unit = float(values.max()) or 1.0
     values /= unit
     return Expectation(unit * float(values.mean()), unit * float(values.std(ddof=1)) / math.sqrt(samples))

@@ -1,0 +1,159 @@
+"""Choosing the number of blocks, from Theorem 5 or from the data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from exactfl.arrays import as_integer
+from exactfl.errors import InvalidArgument
+from exactfl.limits import MAX_BLOCKS
+from exactfl.problem import Problem
+from exactfl.rows import Rows
+from exactfl.scalars import MAX_COUNT, as_probability
+from exactfl.sets import SymmetricSet
+from exactfl.theory.guarantees import BLOCKS_PER_NAT, BLOCKS_PER_OUTLIER
+from exactfl.theory.width import norms_in
+
+_VALUE_GROWTH = 1.2
+_NOISE_GROWTH = 2.0
+_NOISE_MULTIPLE = 2.0
+_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One number of blocks that the data rule tried.
+
+    Attributes:
+        K: The number of blocks.
+        mu: The estimate from a local search.
+        value: A lower bound on the least value of the objective, from the same search.
+        noise: The median S-norm distance from the block means to `mu`, over √K.
+    """
+
+    K: int
+    mu: np.ndarray
+    value: float
+    noise: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The data rule's choice, and its evidence.
+
+    Attributes:
+        K: The choice.
+        trials: What it tried, from the most blocks to the fewest.
+    """
+
+    K: int
+    trials: tuple[Trial, ...]
+
+
+def choose_K(
+    X: Any = None,
+    S: SymmetricSet | None = None,
+    *,
+    delta: float | None = None,
+    outliers: int | None = None,
+    N: int | None = None,
+    **options: Any,
+) -> int:
+    """A number of blocks: `choose_K(delta=…, outliers=…)` by Theorem 5, or `choose_K(X, S)` from the data.
+
+    Theorem 5 asks for the least K with `K > 16·outliers` and `exp(−K/512) ≤ delta`. The data rule is `scan_K`.
+
+    Args:
+        X: The rows, for the data rule.
+        S: The set, for the data rule.
+        delta: The probability with which Theorem 5's bound may fail.
+        outliers: How many rows an adversary may change.
+        N: The number of rows, to refuse a K from Theorem 5 that exceeds it.
+        **options: Those of `scan_K`.
+    """
+    if X is not None or S is not None:
+        if X is None or S is None:
+            raise InvalidArgument("The data rule needs both X and S. For Theorem 5, name delta= and outliers=.")
+        if delta is not None or outliers is not None or N is not None:
+            raise InvalidArgument("delta, outliers and N belong to Theorem 5. With X and S, give min_K= instead.")
+        return scan_K(X, S, **options).K
+    if options:
+        raise InvalidArgument(f"{min(options)} is not an argument of Theorem 5. The data rule needs X and S.")
+    if delta is None and outliers is None:
+        raise InvalidArgument("Give delta= or outliers= for Theorem 5, or X and S for the data rule.")
+
+    K = 1 if outliers is None else BLOCKS_PER_OUTLIER * as_integer(outliers, "outliers", 0, MAX_COUNT) + 1
+    if delta is not None:
+        K = max(K, math.ceil(-BLOCKS_PER_NAT * math.log(as_probability(delta, "delta"))))
+    if N is not None and as_integer(N, "N", 1, MAX_COUNT) < K:
+        raise InvalidArgument(f"Theorem 5 needs {K} blocks for this delta and these outliers, but N is {N}.")
+    return K
+
+
+def scan_K(
+    X: Any,
+    S: SymmetricSet,
+    *,
+    objective: str = "median",
+    min_K: int | None = None,
+    max_K: int = 1023,
+    rng: Any = 0,
+    threads: int | None = None,
+) -> Scan:
+    """Choose K from the data in Lepski's manner. It is a heuristic, with a measured record and no theorem.
+
+    Fewer blocks remove the bias that skew gives a median, until outliers or heavy tails spoil too many of them.
+    Both faults raise the least value of the objective. So the rule halves K until that value exceeds 1.2 times
+    the least so far, and returns the K that had the least. It also stops if `Trial.noise` doubles, because the
+    value falls again once most blocks are spoiled alike.
+
+    If S is finite or a segment, that value can be 0 whatever the data. The rule then halves K only while that
+    moves the estimate by more than twice its noise.
+
+    Each trial is one pass over X and one local search. No complete search is run.
+
+    Args:
+        X: The rows.
+        S: The set.
+        objective: As for `Problem`.
+        min_K: The fewest blocks to try. The default is 5, or the first K if that is less.
+        max_K: The first K, unless N is less. It must be large enough to trim the outliers.
+        rng: The seed of each trial's blocks.
+        threads: As for `Problem.solve`.
+    """
+    first = min(len(Rows.of(X).array), as_integer(max_K, "max_K", 1, MAX_BLOCKS))
+    least = min(5, first) if min_K is None else as_integer(min_K, "min_K", 1, first)
+    K, trials = first, list[Trial]()
+    while least <= K:
+        problem = Problem(X, S, K, objective=objective, rng=rng)
+        trials.append(_trial(problem, threads))
+        if len(trials) == 1:
+            chosen = trials[0]
+        elif trials[-1].noise > _NOISE_GROWTH * trials[-2].noise or _is_worse(trials[-1], chosen, problem.S):
+            break
+        elif not _value_informs(S) or trials[-1].value < chosen.value:
+            chosen = trials[-1]
+        K = (K // 2 - 1) | 1  # Odd, so that a median is one block.
+    return Scan(chosen.K, tuple(trials))
+
+
+def _trial(problem: Problem, threads: int | None) -> Trial:
+    result = problem.solve(search="local", tol=_TOLERANCE, threads=threads, progress=False)
+    with np.errstate(over="ignore"):
+        distances = norms_in(problem.S, problem.block_means - result.mu)
+    return Trial(problem.K, result.mu, result.lower, float(np.median(distances)) / math.sqrt(problem.K))
+
+
+def _value_informs(S: SymmetricSet) -> bool:
+    return S.convex and len(S.description.basis) > 1
+
+
+def _is_worse(trial: Trial, chosen: Trial, S: SymmetricSet) -> bool:
+    """Whether fewer blocks have stopped paying."""
+    if _value_informs(S):
+        return trial.value >= _VALUE_GROWTH * chosen.value
+    return bool(S.norm(trial.mu - chosen.mu) <= _NOISE_MULTIPLE * trial.noise)
