@@ -1,22 +1,8 @@
-"""Why a kernel rejects a chunk."""
+"""Why a kernel rejects a chunk. Each OPCODE has its own faults."""
 
-(
-    NONE,
-    TRUNCATED,
-    TRAILING,
-    OPCODE,
-    TERMS,
-    NOT_FREE,
-    BAD_CORE,
-    BAD_BASE,
-    NO_BASE,
-    OPEN,
-    TOO_MANY,
-    AXIS,
-    CELL,
-    MASK,
-    ORDER,
-) = range(15)
+NONE, TRUNCATED, TRAILING, OPCODE, TERMS, TOO_MANY = range(6)
+NOT_FREE, BAD_CORE, BAD_BASE, NO_BASE, OPEN, CORNERS, SIDE = range(6, 13)
+AXIS, CELL, MASK, ORDER = range(13, 17)
 
 REASONS = {
     TRUNCATED: "a chunk ends before its cases are covered",
@@ -29,6 +15,8 @@ REASONS = {
     NO_BASE: "a step has no base",
     OPEN: "a case is closed without a contradiction",
     TOO_MANY: "a chunk leaves too many cases open",
+    CORNERS: "a simplex has no frame, or names a block that does not exist, or has a corner that is free",
+    SIDE: "a simplex does not settle the side of a block",
     AXIS: "a cell is split along an axis that cannot be split",
     CELL: "a cell is closed although its bound is not below the radius",
     MASK: "a mask has the wrong blocks",

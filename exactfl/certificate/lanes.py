@@ -83,6 +83,10 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, LANES), order))
 
 
+def _spread(builder: Any, kind: Any, value: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(ir.Constant(kind, None), value, _INT32(0)), [0] * LANES)
+
+
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
@@ -124,7 +128,7 @@ def store(builder: Any, start: Any, offset: Any, vector: Any) -> None:
 
 @_primitive(_LANES, types.float64)
 def splat(builder: Any, value: Any) -> Any:
-    return _shuffle(builder, builder.insert_element(ir.Constant(_VECTOR, None), value, _INT32(0)), [0] * LANES)
+    return _spread(builder, _VECTOR, value)
 
 
 @_primitive(_LANES, _LANES, _LANES, _LANES)
@@ -165,12 +169,12 @@ def equal(builder: Any, a: Any, b: Any) -> Any:
     return _mask(builder, builder.fcmp_ordered("==", a, b))
 
 
-@_primitive(types.int64, types.CPointer(types.int8), types.int64)
-def zero_bytes(builder: Any, start: Any, offset: Any) -> Any:
-    """A bit for each of eight bytes that is zero."""
+@_primitive(types.int64, types.CPointer(types.int8), types.int64, types.int8)
+def bytes_equal(builder: Any, start: Any, offset: Any, value: Any) -> Any:
+    """A bit for each of eight bytes that has the value."""
     kind = ir.VectorType(ir.IntType(8), LANES)
     values = builder.load(builder.bitcast(builder.gep(start, [offset]), kind.as_pointer()), align=1)
-    return _mask(builder, builder.icmp_signed("==", values, ir.Constant(kind, None)))
+    return _mask(builder, builder.icmp_signed("==", values, _spread(builder, kind, value)))
 
 
 @_primitive(_LANES, types.int64, _LANES, _LANES)

@@ -12,10 +12,10 @@ OPCODE_MASK = (1 << OPCODE_BITS) - 1
 
 # In both kinds of chunk. SPLIT names a block or an axis.
 CLOSE, DEFER, SPLIT = 1, 2, 3
-# In chunks of subsets. The argument of the first four is a number of terms, and that of STEP is a block.
-NARROW, WIDE, EXACT, BASE, STEP = 4, 5, 6, 7, 8
+# In chunks of subsets. The argument counts terms or blocks, but that of STEP is a block.
+NARROW, WIDE, EXACT, BASE, STEP, SIDES = 4, 5, 6, 7, 8, 9
 # In chunks of cells.
-ANCHOR, CHORD, FIX = 9, 10, 11
+ANCHOR, CHORD, FIX = 10, 11, 12
 
 NARROW_ONE = 1 << 15  # A narrow term is `index << 16 | weight·NARROW_ONE`.
 NARROW_INDICES = 1 << 16

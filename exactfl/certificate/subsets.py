@@ -18,7 +18,8 @@ from exactfl.certificate.cores import (
 )
 from exactfl.certificate.enclosure import UNDERFLOW
 from exactfl.certificate.jit import kernel, step
-from exactfl.certificate.lanes import Pointer, pointer, read_single
+from exactfl.certificate.lanes import Pointer, pointer, read_single, shift
+from exactfl.certificate.sides import Lifted, set_corners, side_of
 from exactfl.certificate.stream import (
     BASE,
     CLOSE,
@@ -30,6 +31,7 @@ from exactfl.certificate.stream import (
     NARROW,
     OPCODE_BITS,
     OPCODE_MASK,
+    SIDES,
     SPLIT,
     STEP,
     WIDE,
@@ -49,6 +51,27 @@ def _all_kept(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp
     return True
 
 
+@step
+def _apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer, words: Pointer, count: int) -> int:
+    """The corners, then `count` blocks. Returns a fault, or -1 if a block is already on the other side."""
+    points, stride, size, refuted = pointer(lifted.points), lifted.points.shape[1], lifted.corners, False
+    for i in range(size + count):
+        if not size or words[i] >= blocks.K or (i < size and blocks.status[words[i]] == FREE):
+            return faults.CORNERS
+    for i in range(size):
+        corners[i] = words[i]
+    errors = set_corners(points, stride, lifted.error, corners, size, room)
+    for i in range(size, size + count):
+        k = np.int64(words[i])
+        side = side_of(shift(points, k * stride), stride, blocks.status, corners, size, room, errors)
+        if side == FREE:
+            return faults.SIDE
+        if blocks.status[k] == FREE:
+            assign(blocks, k, side)
+        refuted |= blocks.status[k] != side
+    return -1 if refuted else faults.NONE
+
+
 @kernel
 def check_subsets(
     chunk: np.ndarray,
@@ -57,6 +80,8 @@ def check_subsets(
     core_terms: int,
     twins: np.ndarray,
     trim: int,
+    lifted: Lifted,
+    side_room: np.ndarray,
     term_room: tuple[np.ndarray, np.ndarray, np.ndarray],
     block_room: tuple[np.ndarray, np.ndarray, np.ndarray],
     scratch: np.ndarray,
@@ -131,6 +156,16 @@ def check_subsets(
                 if outcome < 0:
                     return faults.BAD_CORE
                 refuted |= outcome == 1
+            elif opcode == SIDES:
+                at += lifted.corners + argument
+                if at > end or argument == 0:
+                    return faults.TRUNCATED
+                fault = _apply_sides(
+                    blocks, lifted, pointer(side_room), terms.indices, shift(words, start + 1), argument
+                )
+                if fault > 0:
+                    return fault
+                refuted |= fault < 0
             else:
                 return faults.OPCODE
     return faults.NONE if at == end else faults.TRAILING

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate import faults
+from exactfl.certificate import faults, sides
 from exactfl.certificate.blocks import room_for_blocks, twins_of
 from exactfl.certificate.bounds import largest_norm
 from exactfl.certificate.cells import LARGEST_COORDINATE, check_cells
@@ -105,7 +105,9 @@ class TreeChecker:
         self.core_terms = view.K + 2 * len(view.geometry.facets.high)
         self.axes = len(frame.rows) if frame else 0
         self.table = self._table()
-        self.coordinates = self._coordinates(frame) if frame else np.zeros((1, 0))
+        self.coordinates, self.lifted = np.zeros((1, 0)), sides.Lifted(np.zeros((0, 0)), 0.0, 0)
+        if frame:
+            self.coordinates, self.lifted = self._coordinates(frame)
 
     def _table(self) -> Table:
         geometry, K = self.view.geometry, self.view.K
@@ -132,20 +134,22 @@ class TreeChecker:
         radius = round_down(self.radius * power_of_two(-self.unit))
         return Table(pad_rows(table), cost, size, mass, geometry.order, radius)
 
-    def _coordinates(self, frame: Frame) -> np.ndarray:
+    def _coordinates(self, frame: Frame) -> tuple[np.ndarray, sides.Lifted]:
         coordinates, residual = frame_coordinates(self.view, frame.rows, frame.projection)
         sizes, errors = np.abs(coordinates.high).sum(axis=1), coordinates.error.sum(axis=1)
         if not ((sizes + errors).max() <= LARGEST_COORDINATE and np.isfinite(residual)):
             raise InvalidCertificate("the frame's coordinates overflow")
         if rational(residual) > frame.residual:
             raise InvalidCertificate("the block means are further from the frame than its residual says")
-        return pad_rows(np.vstack([coordinates.high.T, (errors + (2 * self.axes + 8) * ROUNDOFF * sizes) * OUTWARD]))
+        allowances = (errors + (2 * self.axes + 8) * ROUNDOFF * sizes) * OUTWARD
+        return pad_rows(np.vstack([coordinates.high.T, allowances])), sides.lift(coordinates)
 
-    def roots(self) -> Opened:
+    def roots(self, kind: int) -> Opened:
         """Every direction: the faces of a cube, or one case with all blocks free."""
-        centres = _signed(np.eye(self.axes)) + 0.0 if self.frame else np.zeros((0, 0))
-        subsets = np.zeros((0 if self.frame else 1, self.view.K), np.int8)
-        return Opened(subsets, np.hstack([centres, 1 - np.abs(centres)]), 0)
+        if kind == SUBSETS or not self.frame:
+            return Opened(np.zeros((1, self.view.K), np.int8), np.zeros((0, 0)), 0)
+        centres = _signed(np.eye(self.axes)) + 0.0
+        return Opened(np.zeros((0, self.view.K), np.int8), np.hstack([centres, 1 - np.abs(centres)]), 0)
 
     @np.errstate(all="ignore")
     def check(self, chunk: Chunk, cases: np.ndarray) -> Opened:
@@ -156,7 +160,9 @@ class TreeChecker:
         common = words, cases, self.table, self.core_terms
         if chunk.kind == SUBSETS:
             rooms = room_for_terms(self.table), room_for_blocks(K), np.zeros((3, K + 1), np.int64)
-            fault = check_subsets(*common, self.twins, trim, *rooms, subsets, undecided, tally)
+            fault = check_subsets(
+                *common, self.twins, trim, self.lifted, np.empty(sides.ROOM), *rooms, subsets, undecided, tally
+            )
         else:
             stack = np.empty((self.axes * MAX_HALVINGS + 2, 2 * self.axes))
             spaces = room_for_terms(self.table), room_for_intervals(self.coordinates), stack
@@ -255,7 +261,7 @@ def check_tree(view: View, tree: Tree, workers: Workers) -> None:
         if (waiting[SUBSETS].count + waiting[CELLS].count) * case_bytes(view.K) > MAX_OPEN_CASE_BYTES:
             raise InvalidCertificate("the tree leaves too many cases open at once")
 
-    collect(checker.roots())
+    collect(checker.roots(tree.chunks.index[:1, 0].sum()))
     for chunk in tree.chunks:
         while running and (waiting[chunk.kind].count < chunk.cases or len(running) >= workers.window):
             collect(running.popleft().result())

@@ -45,7 +45,7 @@ class CompleteSearch:
         self.violations: list[Violation] = []
         self.tasks: deque[_Task] = deque()
         self._give_up_at = np.inf
-        self._queue(prover.checker.roots(), parts=1)
+        self._queue(prover.checker.roots(prover.root), parts=1)
 
     @property
     def finished(self) -> bool:

@@ -217,6 +217,9 @@ def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
         _part(o, state, _WEIGHTS)[leaving] = weight
     sides[leaving], gates[leaving] = -1.0, SHUT
     for _ in range(4 * (o.last + o.middle)):
+        if _part(o, state, _WEIGHTS)[leaving] < 1e-14 and active[_SIZE]:  # Too little to move against rounding.
+            _part(o, state, _WEIGHTS)[leaving], active[_THRESHOLD] = 0.0, np.nan
+            return True
         grip = 0.0
         for i in range(int(active[_SIZE])):
             grip += _factor(o, state, i)[o.width] ** 2
@@ -228,9 +231,8 @@ def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
                     best, taker = height, k
             if taker < 0 or not _activate(o, state, taker):
                 return False
-        if _step(o, state, leaving):
-            active[_THRESHOLD] = np.nan
-            return True
+        if _part(o, state, _WEIGHTS)[leaving] >= 1e-14:
+            _step(o, state, leaving)
     return False
 
 

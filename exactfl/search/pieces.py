@@ -34,6 +34,7 @@ from exactfl.search.exact_oracle import exact_oracle
 from exactfl.search.frames import anchors_for, policy_for
 from exactfl.search.local import local_maxima, restarts
 from exactfl.search.model import Model, room_for_oracle
+from exactfl.search.separation import first_state
 from exactfl.search.subsets import search_subsets
 from exactfl.search.writer import LENGTH, NODES, SUSPECTS
 
@@ -67,10 +68,10 @@ class Piece:
 class Prover:
     """What every piece of one tree shares."""
 
-    def __init__(self, checker: TreeChecker, model: Model) -> None:
-        self.checker, self.model = checker, model
+    def __init__(self, checker: TreeChecker, model: Model, root: int) -> None:
+        self.checker, self.model, self.root = checker, model, root
         self.most_cases = MAX_CHUNK_CASE_BYTES // case_bytes(model.K) // 4
-        if checker.frame:
+        if root == CELLS:
             self.anchors, self.policy = anchors_for(checker), policy_for(checker)
 
     def _frame_duals(self) -> np.ndarray:
@@ -143,6 +144,10 @@ class Prover:
         levels = max(min(free + 1, K - arrays.trim, _STACK_BYTES // level_bytes, self.most_cases), 1) + 3
         rooms = room_for_terms(checker.table), room_for_blocks(K), room_for_oracle(arrays)
         spaces = aligned(levels, arrays.state_size), aligned(max(levels, 4), padded(K)), np.zeros((4, K + 1), np.int64)
+        sides = np.zeros((0, 0))
+        if checker.frame and not careful and checker.view.middle > 2 and free * K * checker.axes < _STACK_BYTES // 16:
+            sides = first_state(checker.lifted.points, checker.axes)
+        spaces += sides, aligned((free + 2) * sides.size)
         positions, status = np.zeros(_MOST_SUSPECTS, np.int64), np.zeros((_MOST_SUSPECTS, K), np.int8)
         directions = np.zeros((_MOST_SUSPECTS, arrays.rows.shape[1]))
         suspects = positions, status, directions

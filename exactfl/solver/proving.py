@@ -11,13 +11,14 @@ from exactfl.certificate import bounds
 from exactfl.certificate.claim import UpperBound
 from exactfl.certificate.geometry import View
 from exactfl.certificate.rationals import ZERO, Rational, nearest, power_of_two, rational
+from exactfl.certificate.stream import CELLS, SUBSETS
 from exactfl.certificate.tree import TreeChecker
 from exactfl.errors import ExactFLWarning
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.search.complete import CompleteSearch, ProofTooLarge
 from exactfl.search.frames import choose_frame
-from exactfl.search.method import most_cell_axes
+from exactfl.search.method import most_cell_axes, most_separation_axes
 from exactfl.search.model import Model
 from exactfl.search.pieces import Prover, Violation
 from exactfl.solver.scales import choose_unit
@@ -69,10 +70,11 @@ class Proofs:
 
     def _search(self, radius: Rational, allowance: Rational) -> CompleteSearch:
         view, model = self.view, self.model
-        frame = None
-        if most := most_cell_axes(view.K, view.middle, model.order):
+        frame, for_cells = None, most_cell_axes(view.K, view.middle, model.order)
+        if most := max(for_cells, most_separation_axes(view.K, view.middle)):
             frame = choose_frame(view, model, self.chart, self._in_units(radius), allowance / 2, most)
-        prover = Prover(TreeChecker(view, radius, model.unit, model.exponents, frame), model)
+        root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS
+        prover = Prover(TreeChecker(view, radius, model.unit, model.exponents, frame), model, root)
         self.session.searches += 1
         return CompleteSearch(prover, self.session.workers, self.known, self.session.tick)
 

@@ -1,0 +1,98 @@
+"""What both subset searches share: the stack of splits, and the leaves that floats cannot close."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from exactfl.certificate.blocks import Blocks, assign, undo
+from exactfl.certificate.cores import Terms
+from exactfl.certificate.jit import step
+from exactfl.certificate.lanes import (
+    LANES,
+    Pointer,
+    bytes_equal,
+    choose,
+    equal,
+    first_bit,
+    larger,
+    largest,
+    load,
+    shift,
+    splat,
+)
+from exactfl.certificate.stream import CLOSE, DEFER, DROPPED, EXACT, FREE, KEPT, SPLIT
+from exactfl.search import oracle
+from exactfl.search.model import Oracle
+from exactfl.search.separation import Separation
+from exactfl.search.writer import LENGTH, SUSPECTS, Writer, write
+
+_ROUNDING_ROOM = 3e-4  # Aim this far inside the radius, so that most cores can be written narrow.
+
+
+class Stack(NamedTuple):
+    """A state and a rank of the blocks per level, the open splits, and the leaves that floats could not close."""
+
+    states: Pointer
+    ranks: Pointer
+    levels: int
+    blocks: Pointer
+    marks: Pointer
+    owners: Pointer
+    seen: Pointer
+    separations: Pointer
+    separation: Separation
+    most_suspects: int
+    suspect_positions: Pointer
+    suspect_status: Pointer
+    suspect_directions: Pointer
+
+
+@step
+def goal_of(o: Oracle, terms: Terms) -> float:
+    return terms.radius * o.middle * (1 - _ROUNDING_ROOM)
+
+
+@step
+def report(o: Oracle, out: Writer, stack: Stack, state: Pointer) -> None:
+    """A full choice of blocks with no core in floats. Leave a gap for an exact core, and note the direction."""
+    number = out.tally[SUSPECTS]
+    if number == stack.most_suspects:
+        write(out, DEFER, 0)
+        return
+    stack.suspect_positions[number] = out.tally[LENGTH]
+    for k in range(o.K):
+        stack.suspect_status[number * o.K + k] = o.status[k]
+    oracle.direction(o, state, shift(stack.suspect_directions, number * o.row_stride))
+    out.tally[SUSPECTS] += 1
+    write(out, EXACT, 0)
+    write(out, CLOSE, 0)
+
+
+@step
+def split(out: Writer, blocks: Blocks, stack: Stack, depth: int, k: int) -> None:
+    write(out, SPLIT, k)
+    stack.blocks[depth], stack.marks[depth] = k, blocks.counts[0]
+    assign(blocks, k, KEPT)
+
+
+@step
+def take_other_branch(blocks: Blocks, stack: Stack, depth: int) -> None:
+    undo(blocks, stack.marks[depth])
+    assign(blocks, stack.blocks[depth], DROPPED)
+
+
+@step
+def lowest_free(o: Oracle, rank: Pointer) -> int:
+    best, fallback = splat(-np.inf), -1
+    for i in range(0, o.block_stride, LANES):
+        best = choose(bytes_equal(o.status, i, FREE), larger(splat(0.0) - load(rank, i), best), best)
+    lowest = splat(-largest(best))
+    for i in range(0, o.block_stride, LANES):
+        free = bytes_equal(o.status, i, FREE)
+        mask = equal(load(rank, i), lowest) & free
+        if mask:
+            return i + first_bit(mask)
+        fallback = i + first_bit(free) if free else fallback
+    return fallback
