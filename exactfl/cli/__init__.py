@@ -1,0 +1,78 @@
+"""The `exactfl` command: solve, verify and audit from files."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+from exactfl.cli import commands
+from exactfl.cli.arguments import build_parser
+from exactfl.cli.output import Report, as_json, as_text
+from exactfl.errors import ExactFLError, ExactFLWarning, InvalidArgument, InvalidCertificate
+
+
+class ExitCode(IntEnum):
+    """How the command ended."""
+
+    SUCCESS = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    STOPPED = 3
+    INVALID = 4
+    INTERRUPTED = 130
+
+
+_EXIT_CODES = {
+    "optimal": ExitCode.SUCCESS,
+    "valid": ExitCode.SUCCESS,
+    "failed": ExitCode.FAILED,
+    "bad_input": ExitCode.BAD_INPUT,
+    "invalid": ExitCode.INVALID,
+    "interrupted": ExitCode.INTERRUPTED,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, or those of the process, and return its exit code."""
+    argv = sys.argv[1:] if argv is None else argv
+    warned: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        warned.append(str(message))
+        print(f"exactfl: warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", ExactFLWarning)
+        warnings.showwarning = show
+        report = _run(argv)
+    if "error" in report:
+        print(f"exactfl: {report['error']}", file=sys.stderr)
+    if "--json" in argv:  # Read here, so that arguments which do not parse are reported in JSON too.
+        print(as_json({"status": None, "mu": None, "lower": None, "upper": None} | report | {"warnings": warned}))
+    elif "mu" in report:
+        print(as_text(report))
+    return int(_EXIT_CODES.get(report["status"], ExitCode.STOPPED))
+
+
+def _run(argv: Sequence[str]) -> Report:
+    try:
+        options = build_parser().parse_args(argv)
+        return getattr(commands, options.command)(options)
+    except KeyboardInterrupt:
+        return {"status": "interrupted", "error": "Interrupted before there was anything to report."}
+    except InvalidCertificate as error:
+        return {"status": "invalid", "error": f"Invalid certificate: {error}"}
+    except InvalidArgument as error:
+        return {"status": "bad_input", "error": str(error)}
+    except ExactFLError as error:
+        return {"status": "failed", "error": str(error)}
+    except OSError as error:
+        cause = f"Cannot read {error.filename}: {error.strerror}." if error.filename else str(error)
+        return {"status": "bad_input" if error.filename else "failed", "error": cause}
+    except Exception as error:  # A program that asked for JSON gets JSON, even from a bug.
+        traceback.print_exc()
+        return {"status": "failed", "error": repr(error)}

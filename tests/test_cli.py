@@ -1,0 +1,166 @@
+"""The `exactfl` command, from files to JSON and exit codes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import brute_force
+import numpy as np
+import pandas as pd
+import pytest
+
+import exactfl
+from exactfl.cli import main
+
+Y = np.random.default_rng(0).standard_t(3, size=(7, 2))
+MATRIX = np.array([[1.0, 0.25], [0.5, 2.0]])
+SOLVE = "solve data.csv --K 7"
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(Y, columns=["a", "b"]).to_csv("data.csv", index=False)
+    np.savetxt("matrix.txt", MATRIX)
+
+    def run(command, code=0):
+        found = main([*command.split(), "--json"])
+        report = strict_json(capsys.readouterr().out)
+        assert found == code, report
+        assert {"status", "mu", "lower", "upper"} <= report.keys()
+        return report
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("option", "kind", "matrix"),
+    [
+        ("--set box", "facets", np.eye(2)),
+        ("--set cross", "vertices", np.eye(2)),
+        ("--set ball", "factor", np.eye(2)),
+        ("--set axes", "finite", np.eye(2)),
+        ("--facets matrix.txt", "facets", MATRIX),
+        ("--facets matrix.txt --bounds b.txt", "facets", MATRIX / [[2], [4]]),
+        ("--vertices matrix.txt", "vertices", MATRIX),
+        ("--vertices swapped.csv", "vertices", MATRIX),
+        ("--vertices numbered.csv", "vertices", MATRIX),
+        ("--factor matrix.txt", "factor", MATRIX),
+        ("--metric metric.npy", "factor", MATRIX),
+        ("--finite matrix.txt", "finite", MATRIX),
+    ],
+)
+def test_every_set_is_solved_and_verified(run, option, kind, matrix):
+    np.savetxt("b.txt", [2, 4])
+    np.save("metric.npy", MATRIX @ MATRIX.T)
+    pd.DataFrame(MATRIX[:, ::-1], columns=["b", "a"]).to_csv("swapped.csv", index=False)
+    pd.DataFrame(MATRIX, columns=["V1", "V2"], index=[1, 2]).to_csv("numbered.csv")
+    report = run(f"{SOLVE} {option} --certificate proof.npz")
+    assert (report["status"], report["columns"]) == ("optimal", ["a", "b"])
+    assert report["upper"] == pytest.approx(brute_force.minimum(Y, kind, matrix, 3), abs=1e-7)
+    claim = run(f"verify proof.npz --data data.csv {option}")
+    assert claim["status"] == "valid"
+    assert all(claim[field] == report[field] for field in ("mu", "lower", "upper"))
+
+
+def test_options_reach_the_library(run):
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(60, 2)), columns=["a", "b"])
+    frame.assign(site=np.arange(60) % 11, note="text").to_csv("sites.csv", index=False)
+    np.save("rows.npy", frame)
+    S = exactfl.Ellipsoid.ball(2)
+    report = run("solve sites.csv --columns a,b --blocks site --set ball --certificate proof.npz")
+    assert report["mu"] == exactfl.solve(frame, S, blocks=np.arange(60) % 11).mu.tolist()
+    assert run("verify proof.npz --data sites.csv")["data_checked"]
+    report = run("solve rows.npy --K 9 --seed 3 --objective interquartile --set ball")
+    assert report["mu"] == exactfl.solve(frame, S, 9, rng=3, objective="interquartile").mu.tolist()
+
+
+def test_exact_values_are_fractions(run):
+    Path("triangle.csv").write_text("0,0\n1,0\n0,1\n")
+    report = run("solve triangle.csv --K 3 --set box --exact")
+    assert (report["exact_value"], report["exact_mu"]) == ("1/3", ["1/3", "1/3"])
+
+
+def test_an_overflowing_bound_is_still_json(run):
+    np.save("huge.npy", Y * 1e300)
+    np.save("set.npy", MATRIX * 1e300)
+    assert run("solve huge.npy --K 7 --vertices set.npy --search local --time-limit 0", code=3)["upper"] is None
+
+
+@pytest.mark.parametrize("text", ["0.5,-1", "0.5\n-1", "b,a\n-1,0.5", '"","x"\n"b",-1\n"a",0.5', "V1,V2\n0.5,-1"])
+def test_audit_holds_the_true_excess(run, text):
+    run(f"{SOLVE} --set box --certificate proof.npz")
+    Path("estimate.csv").write_text(text)
+    (estimate,) = run("audit proof.npz estimate.csv --certificate audit.npz")["estimates"]
+    excess = brute_force.value(Y, "facets", np.eye(2), 3, [0.5, -1]) - brute_force.minimum(Y, "facets", np.eye(2), 3)
+    assert estimate["mu"] == [0.5, -1]
+    assert estimate["excess_lower"] - 1e-8 <= excess <= estimate["excess_upper"] + 1e-8
+    assert estimate["excess_upper"] - estimate["excess_lower"] < 1e-4
+    assert run("verify audit.npz")["estimates"][0]["mu"] == [0.5, -1]
+
+
+def test_audit_of_several_estimates_and_of_wrong_ones(run):
+    run(f"{SOLVE} --set box --certificate proof.npz")
+    assert [estimate["mu"] for estimate in run("audit proof.npz data.csv")["estimates"]] == Y.tolist()
+    for text, cause in [("1.5,2,3", "an estimate has 2"), ("a,c\n1,2", "labels")]:
+        Path("estimate.csv").write_text(text)
+        assert cause in run("audit proof.npz estimate.csv", code=2)["error"]
+
+
+def test_a_stopped_solve_has_its_own_code_and_a_proof(run):
+    np.save("hard.npy", np.random.default_rng(0).normal(size=(31, 5)))
+    assert run("solve hard.npy --K 31 --set box --search local --certificate proof.npz", code=3)["status"] == "local"
+    assert run("verify proof.npz")["status"] == "valid"
+
+
+def test_invalid_certificates(run):
+    run(f"{SOLVE} --set box --certificate proof.npz")
+    np.save("other.npy", Y + 1)
+    Path("cut.npz").write_bytes(Path("proof.npz").read_bytes()[:-50])
+    for command in ("proof.npz --set ball", "proof.npz --data other.npy", "cut.npz", "data.csv"):
+        assert run(f"verify {command}", code=4)["status"] == "invalid"
+    assert run("audit cut.npz data.csv", code=4)["status"] == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("", "command"),
+        (SOLVE, "--set"),
+        ("solve data.csv --set box", "--K"),
+        ("solve data.csv --set box --K 8", "between 1 and 7"),
+        ("solve absent.csv --set box --K 3", "absent.csv"),
+        ("verify absent.npz", "absent.npz"),
+        (f"{SOLVE} --set box --tol nan", "tol"),
+        (f"{SOLVE} --set box --bounds matrix.txt", "--facets"),
+        (f"{SOLVE} --set box --columns c", "no column 'c'"),
+        (f"{SOLVE} --set box --certificate absent/proof.npz", "folder"),
+        (f"{SOLVE} --metric data.csv", "data.csv: metric must be square"),
+    ],
+)
+def test_bad_input(run, command, cause):
+    assert cause in run(command, code=2)["error"]
+
+
+def test_an_output_never_replaces_an_input(run):
+    run(f"{SOLVE} --set box --certificate proof.npz")
+    os.symlink("data.csv", "link.npz")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for target in ("data.csv", "./matrix.txt", "link.npz"):
+        assert "overwrite" in run(f"{SOLVE} --facets matrix.txt --certificate {target}", code=2)["error"]
+    assert "overwrite" in run("audit proof.npz data.csv --certificate proof.npz", code=2)["error"]
+    assert before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_text_output_from_a_new_process(run):
+    upper = run(f"{SOLVE} --set box")["upper"]
+    command = [sys.executable, "-m", "exactfl", *SOLVE.split(), "--set", "box"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ["upper", repr(upper)] in [line.split() for line in done.stdout.splitlines()]
+    assert done.stderr == ""
