@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from exactfl.auditing import Audit, audit
+from exactfl.benchmarking import benchmark
 from exactfl.errors import (
     ExactFLError,
     ExactFLWarning,
@@ -16,14 +18,17 @@ from exactfl.errors import (
     StorageError,
 )
 from exactfl.problem import Problem, solve
+from exactfl.ranges import Range
 from exactfl.result import Evaluation, Result, Snapshot, Statistics, Status
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope, SymmetricSet
+from exactfl.table import Table
 from exactfl.verification import Claim, verify
 
 if TYPE_CHECKING:
     from exactfl.certificate.claim import Certificate
 
 __all__ = [
+    "Audit",
     "Certificate",
     "Claim",
     "Ellipsoid",
@@ -37,6 +42,7 @@ __all__ = [
     "MissingDependency",
     "Polytope",
     "Problem",
+    "Range",
     "Result",
     "Snapshot",
     "SolverError",
@@ -44,6 +50,9 @@ __all__ = [
     "Status",
     "StorageError",
     "SymmetricSet",
+    "Table",
+    "audit",
+    "benchmark",
     "solve",
     "verify",
 ]

@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from exactfl.errors import require
+from exactfl.text import html_table, plain
+
 if TYPE_CHECKING:
     from exactfl.certificate.claim import Certificate
     from exactfl.problem import Problem
+    from exactfl.ranges import Range
 
 
 class Status(StrEnum):
@@ -27,6 +31,8 @@ class Status(StrEnum):
     """The proof would pass the limit on its size."""
     STALLED = "stalled"
     """The solver could not close the gap at this precision."""
+    LOOSE_MINIMUM = "loose_minimum"
+    """An audit or a range did its part, but the solve's own gap is wider than its `tol`."""
     INTERRUPTED = "interrupted"
     """Ctrl-C. Only the result that `Interrupted` carries has it."""
 
@@ -52,8 +58,28 @@ class Statistics(NamedTuple):
     nodes: int
 
 
+class Report:
+    """A frozen outcome that prints as a short summary, and whose arrays stay read-only through a pickle."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        vars(self).update(state)
+
+    def _summary(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        lines = (f"  {name:<8} {plain(text)}" for name, text in self._summary().items())
+        return "\n".join([type(self).__name__, *lines])
+
+    def _repr_html_(self) -> str:
+        return html_table(list(self._summary().items()), type(self).__name__, header=False)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Bounded:
+class _Bounded(Report):
     mu: np.ndarray
     lower: float
     upper: float
@@ -68,11 +94,11 @@ class _Bounded:
         """`upper − lower`."""
         return self.upper - self.lower
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for value in state.values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-        vars(self).update(state)
+    def to_series(self) -> Any:
+        """A copy of `mu` as a pandas Series, labelled with the problem's columns if it has any."""
+        columns = self.problem.columns
+        index = None if columns is None else list(columns)
+        return require("pandas", "pandas").Series(self.mu.copy(), index=index, name="mu")
 
     def _summary(self) -> dict[str, str]:
         problem, columns = self.problem, self.problem.columns
@@ -86,18 +112,6 @@ class _Bounded:
             "problem": f"{problem.objective}, N = {problem.N}, K = {problem.K}, S = {problem.S!r}",
             "work": f"{self.statistics.seconds:.3g} s, {self.statistics.nodes} nodes",
         }
-
-    def __repr__(self) -> str:
-        return "\n".join([type(self).__name__, *(f"  {name:<8} {text}" for name, text in self._summary().items())])
-
-    def _repr_html_(self) -> str:
-        from html import escape
-
-        rows = "".join(
-            f'<tr><th>{name}</th><td style="text-align:left">{escape(text)}</td></tr>'
-            for name, text in self._summary().items()
-        )
-        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{type(self).__name__}</caption>{rows}</table>'
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -141,3 +155,38 @@ class Result(_Bounded):
     def columns(self) -> tuple[Any, ...] | None:
         """The names of the coordinates of `mu`, if X or S had any."""
         return self.problem.columns
+
+    def minimizer_range(
+        self,
+        v: Any,
+        *,
+        excess: float = 0,
+        tol: float = 1e-9,
+        time_limit: float | None = None,
+        threads: int | None = None,
+    ) -> Range:
+        """Prove bounds on <mu, v> over all minimisers, or over all points with H(mu) ≤ min H + excess.
+
+        Args:
+            v: Any vector. A unit vector gives the range of one coordinate. Labels are aligned.
+            excess: In the units of H.
+            tol: Each bound is attained at a point whose H is proved to pass the level by at most this share of it.
+            time_limit: Seconds. The bounds are proved whenever the work stops, but they may not be tight.
+            threads: How many to use. The default is one for each core that the process may use.
+        """
+        from exactfl.ranges import minimizer_range
+
+        return minimizer_range(self, v, excess, tol=tol, time_limit=time_limit, threads=threads)
+
+    def to_cvxpy(self) -> Any:
+        """The final master problem as a `cvxpy.Problem`, in the data's coordinates.
+
+        It minimises `level` subject to `V @ mu − c ≤ level` and `level ≥ 0`. Each row v of V is a member of S, and
+        its c is the trimmed mean of `<Y_k, v>`. The variables are `var_dict["mu"]` and `var_dict["level"]`.
+
+        Up to rounding its optimum lies between `lower` and min H, so it is `lower` when the status is optimal.
+        It holds only some of the cuts, so its own minimiser need not minimise H.
+        """
+        from exactfl.solver.export import to_cvxpy
+
+        return to_cvxpy(self)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -27,6 +29,10 @@ class Claim:
         audited: For an audit, the audited points, one in each row. Otherwise it has no rows.
         excess_lower: For each audited point, a lower bound on H there less min H.
         excess_upper: The upper bounds that go with them.
+        relative_lower: Lower bounds on each excess divided by min H, where 0/0 is 0 and any other x/0 is infinite.
+        relative_upper: The upper bounds that go with them.
+        value_lower: Lower bounds on H at each audited point.
+        value_upper: The upper bounds that go with them.
     """
 
     about: str
@@ -39,6 +45,10 @@ class Claim:
     audited: np.ndarray
     excess_lower: np.ndarray
     excess_upper: np.ndarray
+    relative_lower: np.ndarray
+    relative_upper: np.ndarray
+    value_lower: np.ndarray
+    value_upper: np.ndarray
     certificate: Certificate
 
     @property
@@ -59,7 +69,8 @@ class Claim:
     def __repr__(self) -> str:
         K, d = self.block_means.shape
         middle = "min H ≤ H(mu)" if self.about == "minimum" else "H(mu)"
-        return f"Claim({self.lower!r} ≤ {middle} ≤ {self.upper!r}, K={K}, d={d}, trim={self.trim})"
+        audited = f", audited={len(self.audited)}" if len(self.audited) else ""
+        return f"Claim({self.lower!r} ≤ {middle} ≤ {self.upper!r}, K={K}, d={d}, trim={self.trim}{audited})"
 
 
 def claim_of(certificate: Certificate) -> Claim:
@@ -70,6 +81,12 @@ def claim_of(certificate: Certificate) -> Claim:
     lower, upper = (minimum or first.lower).value, first.upper.value
     others = certificate.points[1:] if minimum else ()
     least = min(point.upper.value for point in certificate.points)
+    lowest = [max(point.lower.value - least, ZERO) for point in others]
+    highest = [point.upper.value - lower for point in others]
+
+    def ratios(excesses: list[Any], optimum: Any, rounding: Callable[[Any], float]) -> np.ndarray:
+        return np.array([rounding(x / optimum) if optimum else math.inf if x else 0.0 for x in excesses])
+
     return Claim(
         "minimum" if minimum else "value",
         round_down(lower),
@@ -79,8 +96,12 @@ def claim_of(certificate: Certificate) -> Claim:
         fraction(upper),
         tuple(map(fraction, exactly(first.mu))),
         np.array([floats(point.mu) for point in others]).reshape(len(others), len(first.mu)),
-        np.array([round_down(max(point.lower.value - least, ZERO)) for point in others]),
-        np.array([round_up(point.upper.value - lower) for point in others]),
+        np.array(list(map(round_down, lowest))),
+        np.array(list(map(round_up, highest))),
+        ratios(lowest, least, round_down),
+        ratios(highest, lower, round_up),
+        np.array([round_down(point.lower.value) for point in others]),
+        np.array([round_up(point.upper.value) for point in others]),
         certificate,
     )
 

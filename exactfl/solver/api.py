@@ -17,7 +17,7 @@ from exactfl.result import Evaluation, Result, Statistics, Status
 from exactfl.search.chart import Chart
 from exactfl.solver import finite, scales, value
 from exactfl.solver.minimum import Minimiser
-from exactfl.solver.session import Session, Stop
+from exactfl.solver.session import Bounds, Session, Stop
 
 if TYPE_CHECKING:
     from exactfl.problem import Problem
@@ -121,8 +121,12 @@ def minimise(problem: Problem, *, solver: str | None, search: str, exact: bool, 
     return conclude(result, status)
 
 
-def bound_point(session: Session, chart: Chart, mu: np.ndarray, known: np.ndarray) -> tuple[Point, Status]:
+def bound_point(
+    session: Session, chart: Chart, mu: np.ndarray, known: np.ndarray, start: Point | None = None
+) -> tuple[Point, Status]:
+    """Bounds on H(mu), from known native directions, and from any bounds that `start` has already proved there."""
     view = session.view(mu)
+    session.best = Bounds(view, start.upper, start.lower) if start else None
     convex = session.problem.S.convex
     status = attempt(
         session, lambda: value.bound_value(session, chart, view, known) if convex else finite.bound_value(session, view)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.claim import LowerBound
+from exactfl.certificate.directions import Directions, enclosed_slopes
 from exactfl.certificate.geometry import View
-from exactfl.certificate.rationals import ZERO, Rational, power_of_two, rational
+from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
 from exactfl.search.chart import Chart
 from exactfl.search.exact_oracle import exact_oracle
 from exactfl.search.local import local_maxima, restarts
@@ -21,10 +22,15 @@ _KEPT_DIRECTIONS = 64
 _SLICE = 2e7
 
 
-def _climb(
+def first_effort(view: View) -> float:
+    """The work of a wide local search, before any complete search has shown that more would pay."""
+    return min(60.0 * view.K * (min(view.geometry.width, view.K) + 4) ** 2, 2e7)
+
+
+def peaks(
     session: Session, view: View, value: Rational, known: np.ndarray, effort: float
-) -> tuple[np.ndarray, Rational]:
-    """Offer the best direction near the known ones. Returns the highest native directions and their value."""
+) -> tuple[Model, np.ndarray, np.ndarray]:
+    """Local maxima from the known native directions and from restarts, highest first, in a model's terms."""
     model, rng = Model(view, scales.choose_unit(view, value)), np.random.default_rng(len(known))
     directions, values = model.from_native(known), np.zeros(0)
     for round_ in range(1 + int(np.ceil(effort / _SLICE))):
@@ -37,6 +43,14 @@ def _climb(
         values = np.concatenate([values, found.values])
         order = np.unique(-values.round(13), return_index=True)[1][:_KEPT_DIRECTIONS]
         directions, values = directions[order], values[order]
+    return model, directions, values
+
+
+def _climb(
+    session: Session, view: View, value: Rational, known: np.ndarray, effort: float
+) -> tuple[np.ndarray, Rational]:
+    """Offer the best direction near the known ones. Returns the highest native directions and their value."""
+    model, directions, values = peaks(session, view, value, known, effort)
     if not len(values) or not 0 < values[0] < np.inf:
         return known, ZERO
     level, native = rational(float(values[0])) * power_of_two(model.unit), model.to_native(directions)
@@ -51,13 +65,12 @@ def _climb(
 
 def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -> None:
     """Close the gap on H at the view's point. `known` are native directions to start from."""
-    session.best = None
     offer_norms(session, view, exact=not scales.ranked_norm(view, view.trim))
     assert session.best
     if not session.best.upper.value:
         return
     level, noise = scales.first_guess(view), scales.NOISE * scales.spread(view)
-    effort, margin = min(60.0 * view.K * (min(view.geometry.width, view.K) + 4) ** 2, 2e7), 1
+    effort, margin = first_effort(view), 1
     while True:
         known, level = _climb(session, view, level, known, effort)
         lower = session.best.lower.value
@@ -84,15 +97,10 @@ def worst_direction(view: View, lower: LowerBound) -> np.ndarray:
 
 def directions_in_space(view: View, lower: LowerBound) -> np.ndarray:
     """A bound's directions, each scaled to the boundary of S."""
-    from exactfl.certificate.enclosure import Enclosure
-    from exactfl.certificate.rationals import enclose, floats
-
     geometry, matrix = view.geometry, view.geometry.description.matrix
     if not len(lower.directions):
         return np.zeros((0, len(view.mu)))
     if geometry.kind == "finite":
         return matrix[lower.members] * np.sign(floats(lower.directions))
-    coefficients = enclose(lower.directions)
-    gauges = geometry.gauges_up(coefficients)
-    generator = Enclosure.of(matrix) if geometry.kind == "metric" else geometry.map.transposed()
-    return (coefficients.times(generator).high / gauges[:, None])[gauges > 1e-9 * gauges.max()]
+    slopes, gauges = enclosed_slopes(geometry, Directions(lower.directions))
+    return (slopes.high / gauges[:, None])[gauges > 1e-9 * gauges.max()]

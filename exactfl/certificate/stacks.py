@@ -1,0 +1,42 @@
+"""Bounds on H at many points at once, in enclosed floats. Each is one that the checker confirms point by point."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.bounds import projection_bounds
+from exactfl.certificate.directions import Directions, enclosed_slopes
+from exactfl.certificate.enclosure import Enclosure
+from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.rationals import enclose
+
+_BATCH_ENTRIES = 1 << 20
+# Covers the roundings of a sum and a quotient, with enough to spare for the checker to confirm it in floats.
+_SHAVE = 1 - 2.0**-46
+_SMALLEST = 2.0**-1000  # Below this a rounding error is no longer relative.
+
+
+def distances_up(geometry: Geometry, points: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """At least each point's `distance_bound` to the source. It is infinite where floats overflow."""
+    norms = View(geometry, points, 0, source).norms
+    return np.where(np.isnan(norms), np.inf, norms)
+
+
+def highest_cuts(view: View, directions: Directions, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, a lower bound on H there, and the number of the direction that proves it.
+
+    A trimmed mean follows a shift, so TM(<point − Y_k, u>) = TM(<z_k, u>) + <point − (the view's point), u>.
+    """
+    slopes, gauges = enclosed_slopes(view.geometry, directions)
+    heights = projection_bounds(*view.offsets.normalised(), slopes, view.trim)[0]
+    shifts = Enclosure.of(points).plus(enclose(view.mu), -1.0)
+    size, numbers = max(_BATCH_ENTRIES // len(gauges), 1), []
+    for start in range(0, len(points), size):
+        guesses = (heights + shifts.high[start : start + size] @ slopes.high.T) / gauges
+        numbers.append(np.where(np.isfinite(guesses), guesses, -np.inf).argmax(axis=1))
+    best, values = np.concatenate(numbers), np.zeros(len(points))
+    for number in np.unique(best):
+        rows = np.flatnonzero(best == number)
+        rises = projection_bounds(slopes.pick(np.array([number])), np.zeros(1, np.int64), shifts.pick(rows), 0)[0]
+        values[rows] = (heights[number] + rises) / gauges[number] * _SHAVE
+    return np.where(np.isfinite(values) & (values > _SMALLEST), values, 0.0), best
