@@ -101,6 +101,7 @@ def test_a_spoiled_first_row_is_not_taken_for_a_header(read, spoiled, rest):
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
+        ("a,a\n" + BODY, "several columns named 'a'"),
         (CLEAN + "\n4,\n", "line 6, column 'b': a value is missing"),
         (CLEAN + "1,200.5,4\n", "line 5, has 3 cells"),
         ("a,b\ncm,kg\n" + BODY, "line 2.*units"),
@@ -111,6 +112,11 @@ def test_a_spoiled_first_row_is_not_taken_for_a_header(read, spoiled, rest):
 def test_faults_are_located(read, text, cause):
     with pytest.raises(InvalidArgument, match=cause):
         read(text)
+
+
+def test_a_first_row_of_years_is_kept_but_reported(read):
+    with pytest.warns(ExactFLWarning, match="--header"):
+        assert read("2019,2020\n" + "0.5,1.5\n" * 3).values[0].tolist() == [2019, 2020]
 
 
 def test_a_point_among_decimal_commas_is_not_guessed(read):

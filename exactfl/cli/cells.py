@@ -60,7 +60,8 @@ def read_cells(path: Path, layout: Layout) -> Cells:
         if len(row) > width:
             raise InvalidArgument(
                 f"{path}, line {line}, has {len(row)} cells, but {'the header has' if names else 'most rows have'} "
-                f"{width}. Skip a title with --skip-lines, remove any thousands separators, or see --separator."
+                f"{width}. Skip a title with --skip-lines, remove any thousands separators, or see --separator "
+                "and --row-names."
             )
         row += [""] * (width - len(row))
     columns = [[row[position] for row in rows] for position in range(width)]
@@ -161,6 +162,9 @@ def _has_header(path: Path, lines: list[int], rows: list[list[str]]) -> bool:
             f"{path}, line {lines[0]} ({', '.join(first):.60}), could be a header or a row of data. "
             "Give --header or --no-header. If it is a title, give --skip-lines."
         )
+    below = [cell for row in rows[1:10] for cell in row]
+    if len(set(first)) > 1 and all(map(str.isdecimal, first)) and len(rows) > 3 and all("." in cell for cell in below):
+        _note(f"{path}: line {lines[0]} is read as data. If its whole numbers are names, give --header.")
     return False
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,6 +71,8 @@ def read_table(
         )
     values = np.column_stack([_numbers(path, cells, position, layout) for position in taken])
     names = None if cells.names is None or are_positions(cells.names) else [cells.names[index] for index in taken]
+    if names and len(set(names)) < len(names):  # A certificate is tied to its data by name.
+        raise InvalidArgument(f"{path} has several columns named {Counter(names).most_common(1)[0][0]!r}.")
     return Table(values, names, cells.row_names, None if labels is None else _labels(path, cells, labels))
 
 
