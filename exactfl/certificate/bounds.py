@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure
-from exactfl.certificate.geometry import Geometry, View, norms_up, sizes_up
+from exactfl.certificate.geometry import Geometry, View, batches, norms_up, sizes_up
 from exactfl.certificate.rationals import (
     ZERO,
     Rational,
@@ -18,8 +18,6 @@ from exactfl.certificate.rationals import (
     trimmed_mean,
 )
 from exactfl.errors import InvalidCertificate
-
-_BATCH_ENTRIES = 1 << 18
 
 
 def trimmed_means_up(values: np.ndarray, trim: int) -> np.ndarray:
@@ -84,8 +82,9 @@ def directions_bound(view: View, directions: np.ndarray, *, balance: bool, exact
 
 def exact_member_values(view: View, members: np.ndarray) -> list[Rational]:
     """TM(<z_k, v>) for some members v of a finite set."""
-    products = matrix_of(view.geometry.description.matrix[members]) * matrix_of(view.exact_offsets).transpose()
-    return [trimmed_mean(row, view.trim) for row in array_of(products)]
+    matrix, offsets = view.geometry.description.matrix, matrix_of(view.exact_offsets).transpose()
+    products = (array_of(matrix_of(matrix[members[part]]) * offsets) for part in batches(len(members), view.K))
+    return [trimmed_mean(row, view.trim) for rows in products for row in rows]
 
 
 def members_bound(view: View, members: np.ndarray, multiples: np.ndarray, *, balance: bool) -> Rational:
@@ -102,10 +101,9 @@ def member_values(view: View) -> tuple[np.ndarray, np.ndarray]:
     """Bounds on TM(<z_k, v>) for every member v of a finite set."""
     members = view.geometry.description.matrix
     rows, exponents = view.offsets.normalised()
-    size = max(_BATCH_ENTRIES // view.K, 1)
     parts = [
-        projection_bounds(rows, exponents, Enclosure.of(members[start : start + size]), view.trim)
-        for start in range(0, len(members), size)
+        projection_bounds(rows, exponents, Enclosure.of(members[part]), view.trim)
+        for part in batches(len(members), view.K)
     ]
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 

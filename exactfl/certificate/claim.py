@@ -12,7 +12,7 @@ import numpy as np
 from exactfl.certificate import bounds
 from exactfl.certificate.description import SetDescription
 from exactfl.certificate.geometry import Geometry, View
-from exactfl.certificate.rationals import ZERO, Rational
+from exactfl.certificate.rationals import ZERO, Rational, rational
 from exactfl.certificate.stream import MAX_CELL_DIMENSION
 from exactfl.certificate.tree import Tree, check_tree
 from exactfl.certificate.workers import Workers
@@ -21,6 +21,7 @@ from exactfl.errors import InvalidCertificate
 MAX_EXPONENT = 4400  # Any product of two floats lies within 2^±this.
 MAX_WIDTH = 2000
 MAX_PRODUCT = 10**9
+MAX_NATIVE_ENTRIES = 10**7  # Where the native rows, which are held whole, are wider than the block means.
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +118,19 @@ def check_problem(certificate: Certificate) -> None:
     )
     demand(_is_indices(basis, len(matrix)) and len(set(basis.tolist())) == len(basis), "the set's basis is malformed")
     wide = description.kind != "finite" and len(matrix) > MAX_WIDTH
+    wide |= description.kind in ("vertices", "factor") and K * len(matrix) > max(K * d, MAX_NATIVE_ENTRIES)
     demand(d <= MAX_WIDTH and not wide and K * len(matrix) <= MAX_PRODUCT, "the problem is past the limits on size")
     demand(certificate.blocks is None or _is_indices(certificate.blocks, K), "the rows' blocks are malformed")
     demand(certificate.columns is None or len(certificate.columns) == d, "the column names are malformed")
     demand(certificate.points, "the certificate claims nothing")
+
+
+def _check_lengths(numbers: np.ndarray, K: int, description: SetDescription) -> None:
+    """Exact arithmetic copies a number into whole matrices, so a small file could otherwise fill the memory."""
+    if numbers.dtype == object:
+        p, d = description.matrix.shape
+        most = max(1 << 16, (1 << 33) // (K * p + K * d + p * d))
+        demand(all(rational(x).height_bits() <= most for x in numbers.flat), "a number is past the limits on size")
 
 
 def _holds(test: Callable[[bool], object]) -> bool:
@@ -131,6 +141,9 @@ def _holds(test: Callable[[bool], object]) -> bool:
 def check_lower(view: View, lower: LowerBound, *, balance: bool) -> None:
     geometry, directions = view.geometry, lower.directions
     demand(lower.value >= 0, "a lower bound is negative")
+    # Each direction meets every block and facet, and d + 1 of them always suffice.
+    demand(len(directions) <= 4 * len(view.mu) + 16, "a lower bound's directions are past the limits on size")
+    _check_lengths(directions, view.K, geometry.description)
     if not len(directions) and not len(lower.members):
         holds = lower.value == 0
     elif geometry.kind == "finite":
@@ -149,7 +162,8 @@ def check_lower(view: View, lower: LowerBound, *, balance: bool) -> None:
 def _check_tree_header(view: View, tree: Tree) -> None:
     demand(view.geometry.kind != "finite", "a finite set has no tree proof")
     demand(tree.radius >= 0 and abs(tree.unit) <= MAX_EXPONENT, "a tree's radius or unit is out of range")
-    demand(_is_indices(tree.exponents, MAX_EXPONENT + 1) and len(tree.exponents) == view.K, "bad exponents in a tree")
+    fits = tree.exponents.shape == (view.K,) and tree.exponents.dtype.kind == "i"  # They get negated.
+    demand(fits and _is_indices(tree.exponents, MAX_EXPONENT + 1), "bad exponents in a tree")
     if frame := tree.frame:
         d = len(view.mu)
         demand(_is_floats(frame.rows, None, d) and 1 <= len(frame.rows) <= min(d, MAX_CELL_DIMENSION), "a bad frame")
@@ -185,6 +199,7 @@ def check(certificate: Certificate, workers: Workers) -> None:
     geometry = Geometry(certificate.description)
     for number, point in enumerate(certificate.points):
         demand(_is_numbers(point.mu, certificate.block_means.shape[1]), "a point is not d finite numbers")
+        _check_lengths(point.mu, len(certificate.block_means), certificate.description)
         view = View(geometry, certificate.block_means, certificate.trim, point.mu)
         if number == 0 and certificate.minimum is not None:
             check_lower(view, certificate.minimum, balance=True)

@@ -26,6 +26,13 @@ from exactfl.errors import InvalidCertificate
 
 SUM, EUCLIDEAN, MAX = 1, 2, 3
 _ORDERS = {"facets": SUM, "factor": EUCLIDEAN, "metric": EUCLIDEAN, "vertices": MAX, "finite": MAX}
+BATCH_ENTRIES = 1 << 18
+
+
+def batches(rows: int, width: int) -> list[slice]:
+    """Parts of a matrix that may be too large to hold whole, such as a finite set's members by the blocks."""
+    size = max(BATCH_ENTRIES // width, 1)
+    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 def norms_up(sizes: np.ndarray, order: int) -> np.ndarray:
@@ -163,7 +170,12 @@ class View(WithExactCaches):
     @cached_property
     def norms(self) -> np.ndarray:
         """Upper bounds on each ‖z_k‖_S."""
-        rows, exponents = self.native
+        if self.geometry.kind != "finite":
+            return self._norms_of(*self.native)
+        parts = (self.geometry.embed(self.offsets.pick(rows)) for rows in batches(self.K, self.geometry.width))
+        return np.concatenate([self._norms_of(*part) for part in parts])
+
+    def _norms_of(self, rows: Enclosure, exponents: np.ndarray) -> np.ndarray:
         sizes = norms_up(sizes_up(rows), self.geometry.order)
         return np.ldexp(sizes, exponents) + np.where(sizes > 0, 5e-324, 0.0)
 

@@ -30,6 +30,7 @@ from exactfl.errors import InvalidCertificate, StorageError
 FORMAT, VERSION = "exactfl certificate", 1
 _NUMBER = re.compile(r"(-?[0-9a-f]+)/(0*[1-9a-f][0-9a-f]*)")
 _FLOATS, _INTEGERS, _WORDS = "<f8", "<i8", "<u4"
+_MAX_HEADER_BYTES = 256  # NumPy hands a header to Python's parser, which a long one can run out of stack.
 
 
 def _text(value: Any) -> Any:
@@ -136,7 +137,7 @@ class _Archive:
 
     def _header(self, file: IO[bytes], name: str, dtype: str) -> tuple[int, ...]:
         demand(npy.read_magic(file) == (1, 0), f"{name} is not a version 1.0 .npy array")
-        shape, fortran_order, found = npy.read_array_header_1_0(file)
+        shape, fortran_order, found = npy.read_array_header_1_0(file, max_header_size=_MAX_HEADER_BYTES)
         demand(found == np.dtype(dtype) and not fortran_order, f"{name} is not a C-ordered array of {dtype}")
         backed = self.zip.getinfo(f"{name}.npy").file_size - file.tell()
         demand(min(shape, default=0) >= 0, f"{name} declares a negative size")
@@ -228,8 +229,14 @@ def _read_upper(entry: dict[str, Any], archive: _Archive, number: int) -> UpperB
     return UpperBound(value, rule, Tree(_number(entry["radius"]), _integer(entry["unit"]), exponents, frame, chunks))
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON readers differ on which of two equal keys counts, so another could show a claim that was not checked."""
+    demand(len(dict(pairs)) == len(pairs), "the claim repeats a key")
+    return dict(pairs)
+
+
 def _read(archive: _Archive) -> Certificate:
-    claim = json.loads(archive.zip.read("claim.json").decode())
+    claim = json.loads(archive.zip.read("claim.json").decode(), object_pairs_hook=_object)
     demand(claim["format"] == FORMAT, "the file is not an exactfl certificate")
     version = _integer(claim["version"])
     demand(version == VERSION, f"the format version is {version}, and this exactfl reads version {VERSION}")
