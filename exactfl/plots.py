@@ -50,15 +50,18 @@ def level_sets(result: Result, columns: Sequence[Any] = (0, 1), *, ax: Axes | No
     levels = np.unique(values.min() + np.ptp(values) * np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.7]))
     if len(levels) > 1:
         contours = ax.contour(xs, ys, values, levels, colors=_BLUE, linewidths=0.8)
-        ax.clabel(contours, fmt="%.3g", fontsize=7)
+        ax.clabel(contours, levels[-3:], fmt="%.3g", fontsize=7)
         ax.plot([], [], color=_BLUE, linewidth=0.8, label="level sets of H (sampled, not proved)")
 
     inside = (np.abs(means - mu) <= halves).all(axis=1)
     beyond = f" ({np.count_nonzero(~inside)} out of view)" * (not inside.all())
     ax.scatter(means[inside, 0], means[inside, 1], s=14, color=_GREY, label=f"block means{beyond}", zorder=3)
-    directions = result.active_directions[:, pair]
-    if directions.any():
-        for tip in mu + 0.4 * directions / np.abs(directions / halves).max():
+    # A direction is normal to a cut. To look so on axes of unequal scales, it is stretched as they are squeezed.
+    equal = 1 / 3 < halves[0] / halves[1] < 3
+    scales = np.full(2, halves.min()) if equal else halves
+    arrows = result.active_directions[:, pair] * scales
+    if arrows.any():
+        for tip in mu + 0.4 * scales * (arrows / np.abs(arrows).max()):
             ax.annotate("", tip, tuple(mu), arrowprops=_ARROW)
         ax.plot([], [], color=_ORANGE, label="active directions")
     name = "minimiser" if result.status == "optimal" else f"estimate ({result.status})"
@@ -67,8 +70,7 @@ def level_sets(result: Result, columns: Sequence[Any] = (0, 1), *, ax: Axes | No
     names = [for_matplotlib(result.columns[j]) if result.columns else f"column {j}" for j in pair]
     title = "H in the plane" if result.problem.d == 2 else "H on a slice through mu"
     ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]], xlabel=names[0], ylabel=names[1], title=title)
-    if 1 / 3 < halves[0] / halves[1] < 3:
-        ax.set_aspect("equal")
+    ax.set_aspect(1.0 if equal else halves[0] / halves[1])
     _legend_below(ax)
     return ax
 
@@ -79,6 +81,7 @@ def bounds(result: Result, *, ax: Axes | None = None) -> Axes:
     ax = _axes(ax, (6.4, 4.0))
     moments = [snapshot[:3] for snapshot in result.history] + [(result.statistics.seconds, result.lower, result.upper)]
     seconds, lower, upper = np.array(moments).T
+    upper = np.minimum.accumulate(upper)  # Each is about the estimate of its moment, and all of them bound min H.
     ax.fill_between(seconds, lower, upper, step="post", color=_GREY, alpha=0.12, linewidth=0)
     ax.step(seconds, upper, ".-", where="post", color=_ORANGE, label="proved upper bound")
     ax.step(seconds, lower, ".-", where="post", color=_BLUE, label="proved lower bound")

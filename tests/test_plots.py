@@ -1,0 +1,90 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from audit_cases import KINDS, solved
+from matplotlib.figure import Figure
+
+import exactfl
+from exactfl import Ellipsoid, InvalidArgument, MissingDependency, Polytope, heuristics, plots
+from exactfl.solver.slices import sampled_objective
+
+pytestmark = pytest.mark.filterwarnings("error")
+NOT_MATHEMATICS = r"_cost $\nosuch{$"  # Drawing fails if matplotlib parses this.
+
+
+def drawn(plot, *arguments, **options):
+    ax = plot(*arguments, ax=Figure().subplots(), **options)
+    ax.figure.draw_without_rendering()
+    return ax
+
+
+def legend(ax):
+    return " ".join(entry.get_text() for entry in ax.get_legend().get_texts())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_sampled_objective_is_just_under_brute_force(kind):
+    case = solved(kind)
+    mu = case.result.mu
+    xs, ys = mu[2] + np.array([-1, 0.3, 1]), mu[0] + np.array([-1, 1])
+    truth = np.array([[case.H([y, mu[1], x]) for x in xs] for y in ys])
+    sampled = sampled_objective(case.result, [2, 0], xs, ys)
+    assert np.all((0.98 * truth <= sampled) & (sampled <= truth * (1 + 1e-7)))
+
+
+def test_level_sets_take_names_and_say_what_is_left_out():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)), columns=["a", NOT_MATHEMATICS, "c"])
+    X.loc[0] = 1e200
+    ax = drawn(plots.level_sets, exactfl.solve(X, Ellipsoid.ball(3), 9), ("c", NOT_MATHEMATICS))
+    assert ax.get_xlabel() == "c" and np.abs(ax.get_xlim()).max() < 10
+    assert "not proved" in legend(ax) and "1 out of view" in legend(ax)
+
+
+def test_identical_rows_can_be_drawn():
+    result = exactfl.solve(np.ones((3, 2)), Polytope.box(2), 3)
+    drawn(plots.level_sets, result)
+    drawn(plots.bounds, result)
+    drawn(plots.excess_path, exactfl.audit(result, result.mu))
+    table = exactfl.benchmark({"far": lambda problem: [5, 5]}, result)
+    assert "1 infinite" in drawn(plots.benchmark, table).get_yticklabels()[0].get_text()
+
+
+def test_lines_show_the_proved_bounds():
+    result = solved("facets").result
+    upper, lower = drawn(plots.bounds, result).lines
+    assert (lower.get_ydata()[-1], upper.get_ydata()[-1]) == (result.lower, result.upper)
+    report = exactfl.audit(result, result.mu + np.array([[1], [0.1], [0.01]]))
+    ax = drawn(plots.excess_path, report, [1, 10, 100], label=NOT_MATHEMATICS)
+    assert np.array_equal(ax.lines[0].get_xydata().T, [[1, 10, 100], report.excess_upper])
+    assert "cost" in legend(ax)
+
+
+def test_the_benchmark_plot_counts_failures():
+    table = exactfl.benchmark({NOT_MATHEMATICS: heuristics.mean, "b": lambda problem: None}, solved("facets").result)
+    ax = drawn(plots.benchmark, table)
+    assert ax.lines[0].get_xdata() == [table.rows[0].relative_upper]
+    assert ax.get_yticklabels()[1].get_text() == "b\n1 failed"
+
+
+def test_bad_arguments_are_named():
+    result = solved("facets").result
+    for name, call in [
+        ("columns", lambda: plots.level_sets(result, (0, 0))),
+        ("columns", lambda: plots.level_sets(result, (0, 3))),
+        ("columns", lambda: plots.level_sets(result, "ab")),
+        ("result", lambda: plots.level_sets(exactfl.solve([1, 2], Polytope.box(1), 2))),
+        ("result", lambda: plots.bounds(result.problem)),
+        ("ax", lambda: plots.bounds(result, ax=3)),
+        ("steps", lambda: plots.excess_path(exactfl.audit(result, result.mu), [1, 2])),
+        ("table", lambda: plots.benchmark([])),
+    ]:
+        with pytest.raises(InvalidArgument, match=f"^{name} "):
+            call()
+
+
+def test_missing_matplotlib_gives_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(MissingDependency, match="pip install"):
+        plots.bounds(solved("facets").result)
