@@ -6,6 +6,8 @@ import numpy as np
 
 from exactfl.certificate.geometry import Geometry
 
+_UNIT_RANGE = 2.0**10
+
 
 class Chart:
     """x has the coordinates `x·project`, and coordinates c stand for the point `c·lift`.
@@ -31,7 +33,8 @@ class Chart:
             diagonal = np.count_nonzero(self.project) == d and self.project.diagonal().all()
             balanced = self.project / sizes[:, None]
             self.lift = (np.diag(1 / balanced.diagonal()) if diagonal else np.linalg.inv(balanced)) / sizes
-        else:  # Of the points with given coordinates, the shortest. Large rows go first to keep QR accurate.
-            order = np.argsort(-sizes)
-            q, r = np.linalg.qr(self.project[order])
-            self.lift = np.linalg.solve(r, q.T)[:, np.argsort(order)]
+        else:  # Of the points with given coordinates, the shortest, once columns in far smaller units are rescaled.
+            units = np.maximum(sizes / (_UNIT_RANGE * sizes[sizes > 0].min(initial=np.inf)), 1.0)
+            q, r = np.linalg.qr(self.project / units[:, None])
+            self.lift = np.linalg.solve(r, q.T) * (sizes > 0) / units
+        self.ill_conditioned = bool((np.abs(self.lift) @ sizes).max(initial=0.0) > 16)

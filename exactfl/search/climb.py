@@ -5,27 +5,33 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.geometry import EUCLIDEAN, SUM
+from exactfl.certificate.intervals import live
 from exactfl.certificate.jit import kernel, step
-from exactfl.certificate.lanes import Pointer, pointer, shift
+from exactfl.certificate.lanes import LANES, Pointer, above, bytes_equal, first_bit, load, pointer, shift, splat
 from exactfl.certificate.stream import DROPPED, KEPT
 from exactfl.search import oracle
 from exactfl.search.model import Arrays, Oracle, open_oracle
-from exactfl.search.vectors import add_multiple, combine, copy, dot, ranked, scale, scramble, trimmed_mean
+from exactfl.search.vectors import add_multiple, combine, copy, count_above, dot, ranked, scale, scramble, trimmed_mean
 
 _ROUNDING = 2.0**-49  # Of a shrunk block's height, relative to its size, when the direction is stored and used.
-_KICK_TOLERANCE = 0.02
+_KICK_TOLERANCE = 0.06  # The typical loss that a walk accepts.
+
+
+@step
+def _doubt(o: Oracle, direction: Pointer, k: int) -> float:
+    size = o.blur
+    for j in range(o.width):
+        size += abs(direction[j] * o.rows[k * o.row_stride + j])
+    return _ROUNDING * size
 
 
 @step
 def _heights(o: Oracle, direction: Pointer, heights: Pointer, benefit: float) -> None:
     """<z_k, direction>, giving shrunk blocks the benefit of their rounding, or with -1 the harm."""
     combine(heights, direction, o.width, o.columns, o.block_stride)
-    for k in range(o.K):
+    for k in range(o.K if o.shrunk else 0):
         if o.mass[k] < 1:
-            doubt = 0.0
-            for j in range(o.width):
-                doubt += abs(direction[j] * o.rows[k * o.row_stride + j])
-            heights[k] = (heights[k] + benefit * _ROUNDING * doubt) * o.cap[k]
+            heights[k] = (heights[k] + benefit * _doubt(o, direction, k)) * o.cap[k]
     o.work[0] += o.K * (1 + o.width / 16)
 
 
@@ -49,18 +55,14 @@ def _normalise(o: Oracle, facets: np.ndarray, direction: Pointer) -> bool:
 @step
 def _nudge(o: Oracle, direction: Pointer, level: float) -> None:
     """A maximiser often leaves a huge block just at the threshold. Lift it clear of rounding."""
-    for _ in range(30):
+    for _ in range(30 if o.shrunk else 0):
         moved = False
         for k in range(o.K):
             if o.mass[k] < 1:
-                row, doubt = shift(o.rows, k * o.row_stride), 1e-30
-                for j in range(o.width):
-                    doubt += abs(direction[j] * row[j])
+                row, doubt = shift(o.rows, k * o.row_stride), _doubt(o, direction, k)
                 height = dot(row, direction, o.row_stride) - level * o.mass[k]
-                if -1e-12 < height < 2 * _ROUNDING * doubt:
-                    add_multiple(
-                        direction, (4 * _ROUNDING * doubt - height) / oracle.squared_lengths(o)[k], row, o.row_stride
-                    )
+                if -1e-12 < height < 2 * doubt:
+                    add_multiple(direction, (4 * doubt - height) / oracle.squared_lengths(o)[k], row, o.row_stride)
                     direction[o.width], moved = 0.0, True
         if not moved:
             return
@@ -82,16 +84,20 @@ def _score(o: Oracle, facets: np.ndarray, direction: Pointer, heights: Pointer) 
 @step
 def _keep_highest(o: Oracle, heights: Pointer) -> bool:
     """Keep the K − t highest blocks. True if that changes anything."""
-    bound, changed, ties = ranked(heights, o.K, o.K - o.trim - 1), False, o.K - o.trim
-    for k in range(o.K):
-        ties -= heights[k] > bound
-    for k in range(o.K):
-        tied = ties > 0 and not (heights[k] > bound or heights[k] < bound)
-        status = KEPT if heights[k] > bound or tied else DROPPED
-        changed |= o.status[k] != status
-        o.status[k], ties = status, ties - tied
-    o.work[0] += 4 * o.K
-    return changed
+    bound, changed = ranked(heights, o.K, o.K - o.trim - 1), 0
+    ties = o.K - o.trim - count_above(heights, bound, o.K)
+    for i in range(0, o.K, LANES):
+        kept = above(load(heights, i), splat(bound)) & live(o.K, i)
+        tied = ~(kept | above(splat(bound), load(heights, i))) & live(o.K, i)
+        while tied and ties > 0:
+            kept, tied, ties = kept | (tied & -tied), tied & (tied - 1), ties - 1
+        wrong = ~(kept & bytes_equal(o.status, i, KEPT) | ~kept & bytes_equal(o.status, i, DROPPED)) & live(o.K, i)
+        changed |= wrong
+        while wrong:
+            lane, wrong = first_bit(wrong), wrong & (wrong - 1)
+            o.status[i + lane] = KEPT if kept >> lane & 1 else DROPPED
+    o.work[0] += 100 + 2 * o.K
+    return changed != 0
 
 
 @step

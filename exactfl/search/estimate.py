@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import gammaln
 
 from exactfl.certificate.stream import CELLS, DROPPED, FREE, SUBSETS
 from exactfl.search.complete import CompleteSearch
 
-_WALKERS, _PROBE_BUDGET, _MOST_GENERATIONS = 10, 1.5e5, 400
+_WALKERS, _PROBE_BUDGET = 8, 1e5
 
 
 def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
@@ -21,13 +23,13 @@ def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
     return 0.45 * (gammaln(free + 1) - gammaln(left + 1) - gammaln(free - left + 1))
 
 
-def work_left(search: CompleteSearch) -> float:
-    rng, trim, total = np.random.default_rng(0), search.prover.model.trim, 0.0
+def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
+    rng, trim, total, growth = np.random.default_rng(0), search.prover.model.trim, 0.0, 1.0
     groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
-    for _ in range(_MOST_GENERATIONS):
-        groups = [group for group in groups if len(group[1])]
-        if not groups or total > 1e18:
-            break
+    while groups := [group for group in groups if len(group[1])]:
+        if total > 1e18 or out_of_time():  # Suppose that it goes on growing for a few more generations.
+            return total * growth**8
+        before = total
         scores = np.concatenate([np.log(weight) + _log_sizes(kind, cases, trim) for kind, cases, weight in groups])
         chances = np.exp(scores - scores.max())
         chances *= _WALKERS / chances.sum()
@@ -42,4 +44,5 @@ def work_left(search: CompleteSearch) -> float:
             total += weight * piece.work
             if piece.opened:
                 groups += [(CELLS, piece.opened.cells, weight), (SUBSETS, piece.opened.subsets, weight)]
+        growth = total / before if before else 1.0
     return total

@@ -79,7 +79,7 @@ def _nearest_point(
             stops = [(((rate > 0) * ONE - weights[k]) / rate, k) for k, rate in rates.items() if rate]
             length, blocker = min([(ONE, -1), *stops])
             weights[active] += np.array(list(rates.values()), dtype=object) * length
-            point = point + np.array(moves, dtype=object).dot(edges) * length
+            point = point + array_of(fmpq_mat(1, len(rest), moves) * matrix_of(edges) * length)[0]
             active = [k for k in active if k != blocker]
             continue
         gain, entering = max(((heights[first] - heights[k]) * (1 - 2 * weights[k]), k) for k in range(len(blocks)))

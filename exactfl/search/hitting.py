@@ -19,7 +19,7 @@ from exactfl.search.separation import separable
 from exactfl.search.vectors import combine, copy
 from exactfl.search.writer import LENGTH, NODES, Writer, exhausted, write, write_core
 
-_PRUNE_FROM = 3  # Drops left at which a core with fewer free blocks repays the search for it.
+_PRUNE_FROM = 4  # Drops left at which a core with fewer free blocks repays the search for it.
 
 
 @step
@@ -33,11 +33,11 @@ def _avoid(o: Oracle, terms: Terms, state: Pointer, k: int, admit: bool) -> floa
 
 @step
 def _count_free(o: Oracle, terms: Terms, count: int, found: Pointer) -> int:
-    """List the core's free blocks, lightest first."""
+    """List the core's free blocks, farthest first."""
     free = 0
     for i in range(count):
         if terms.indices[i] < o.K and o.status[terms.indices[i]] == FREE:
-            key, at = terms.weights[i] * terms.mass[terms.indices[i]], free
+            key, at = -oracle.squared_lengths(o)[terms.indices[i]], free
             while at and found[2 * at - 1] > key:
                 found[2 * at], found[2 * at + 1] = found[2 * at - 2], found[2 * at - 1]
                 at -= 1

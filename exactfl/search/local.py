@@ -11,6 +11,7 @@ from exactfl.search.climb import climb
 from exactfl.search.model import Arrays, room_for_oracle
 
 _MOST_EXTRA = 400
+_KICKS = 60
 
 
 class Maxima(NamedTuple):
@@ -43,7 +44,7 @@ def local_maxima(
     return Maxima(found[:count, : arrays.width], values[:count], done, float(oracle_room[4, 0]))
 
 
-def restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Starts near known maxima at all distances, and some at random in the spread of the data."""
     rows = arrays.rows[:, : arrays.width]
     noise = rng.standard_normal((count, arrays.width))
@@ -53,3 +54,14 @@ def restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Gener
     centres = known[rng.integers(len(known), size=count)]
     sizes = np.linalg.norm(centres, axis=1) / (np.linalg.norm(noise, axis=1) + 1e-300)
     return centres + noise * (sizes * rng.uniform(0.0, 1.2, count) ** 2)[:, None]
+
+
+@np.errstate(all="ignore")
+def wander(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
+    """Spend the budget on walks between local maxima, and return those above the floor."""
+    walks = budget / (40 * arrays.K * (arrays.width + 4))  # The cost of a kick, roughly.
+    kicks = int(min(max(np.sqrt(walks), 2), _KICKS))
+    starts = _restarts(arrays, known, int(2 * walks / kicks) + 4, np.random.default_rng(seed))
+    found = local_maxima(arrays, starts, kicks=kicks, floor=floor, seed=seed, budget=budget)
+    high = found.values > floor
+    return Maxima(found.directions[high], found.values[high], 0, found.work)

@@ -35,6 +35,8 @@ class Arrays(NamedTuple):
     last: int  # the tableau's column of values, or the largest active set
     gates_at: int
     state_size: int
+    shrunk: bool  # Is any block shrunk?
+    blur: float  # 1 if a direction is rotated before it is stated, which spreads its rounding over all coordinates
 
 
 class Oracle(NamedTuple):
@@ -52,6 +54,8 @@ class Oracle(NamedTuple):
     last: int
     gates_at: int
     state_size: int
+    shrunk: bool
+    blur: float
     rows: Pointer
     columns: Pointer
     mass: Pointer
@@ -83,6 +87,8 @@ def open_oracle(arrays: Arrays, status: Pointer, room: np.ndarray) -> Oracle:
         arrays.last,
         arrays.gates_at,
         arrays.state_size,
+        arrays.shrunk,
+        arrays.blur,
         pointer(arrays.rows),
         pointer(arrays.columns),
         pointer(arrays.columns[arrays.width]),
@@ -115,6 +121,7 @@ class Model:
         self._facet_axes = np.full(len(self.facets), -1)
         if self.order == SUM:
             self._facet_axes[geometry.description.basis] = np.arange(self.width)
+        self._blur = float(self.basis is not None or geometry.kind == "metric")
         self.arrays = self._build()
         self.moved(np.zeros(self.width))
 
@@ -137,7 +144,17 @@ class Model:
         else:
             layout = self._tableau()
         return Arrays(
-            K, self.trim, self.order, width, rows, columns, pad_rows(self.facets, 1), self._facet_axes, *layout
+            K,
+            self.trim,
+            self.order,
+            width,
+            rows,
+            columns,
+            pad_rows(self.facets, 1),
+            self._facet_axes,
+            *layout,
+            bool(self.exponents.any()),
+            self._blur,
         )
 
     def _tableau(self) -> tuple[np.ndarray, int, int, int, int, int]:

@@ -12,11 +12,13 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.cores import Terms
+from exactfl.certificate.intervals import live
 from exactfl.certificate.jit import step
 from exactfl.certificate.lanes import (
     LANES,
     Pointer,
     above,
+    bytes_equal,
     choose,
     first_bit,
     fma,
@@ -29,7 +31,7 @@ from exactfl.certificate.lanes import (
     splat,
     store,
 )
-from exactfl.certificate.stream import DROPPED, KEPT
+from exactfl.certificate.stream import DROPPED, FREE
 from exactfl.search.model import ADMISSIBLE, OPEN, SHUT, Oracle
 from exactfl.search.vectors import add_multiple, combine, copy, dot, fill, find, scale
 
@@ -240,11 +242,16 @@ def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
 def follow_status(o: Oracle, state: Pointer) -> bool:
     """Set the gates from the blocks' status, and take all weight off the dropped ones. False if that fails."""
     gates, sides = _part(o, state, _GATES), _part(o, state, _SIDES)
-    for k in range(o.K):
-        gates[k] = SHUT if o.status[k] == DROPPED else OPEN if o.status[k] == KEPT or sides[k] >= 0 else ADMISSIBLE
-    for k in range(o.K):
-        if (o.status[k] == DROPPED) & (sides[k] >= 0) and not _empty(o, state, k):
-            return False
+    for i in range(0, o.block_stride, LANES):
+        unused = above(splat(0.0), load(sides, i))
+        gate = choose(bytes_equal(o.status, i, FREE) & unused, splat(ADMISSIBLE), splat(OPEN))
+        store(gates, i, choose(bytes_equal(o.status, i, DROPPED) | ~live(o.K, i), splat(SHUT), gate))
+    for i in range(0, o.block_stride, LANES):
+        leaving = bytes_equal(o.status, i, DROPPED) & above(load(sides, i), splat(-1.0))
+        while leaving:
+            k, leaving = i + first_bit(leaving), leaving & (leaving - 1)
+            if sides[k] >= 0 and not _empty(o, state, k):
+                return False
     o.work[0] += o.K
     return True
 

@@ -32,7 +32,7 @@ from exactfl.errors import InvalidCertificate
 from exactfl.search.cells import search_cells
 from exactfl.search.exact_oracle import exact_oracle
 from exactfl.search.frames import anchors_for, policy_for
-from exactfl.search.local import local_maxima, restarts
+from exactfl.search.local import local_maxima, wander
 from exactfl.search.model import Model, room_for_oracle
 from exactfl.search.separation import first_state
 from exactfl.search.subsets import search_subsets
@@ -90,12 +90,9 @@ class Prover:
         except InvalidCertificate:  # A tableau drifted. The second try checks each core as it goes.
             return search(cases, budget, True, tick)
 
-    @np.errstate(all="ignore")
     def explore(self, known: np.ndarray, seed: int, budget: float) -> Piece:
         """Look for a violation by local search, which usually finds one sooner than the tree does."""
-        arrays, radius = self.model.arrays, self.checker.table.radius
-        starts = restarts(arrays, known, int(min(budget / 2e4 + 4, 2000)), np.random.default_rng(seed))
-        found = local_maxima(arrays, starts, kicks=KICKS, floor=radius, seed=seed, budget=budget)
+        found = wander(self.model.arrays, known, self.checker.table.radius, seed, budget)
         return Piece(found.work, violation=self._violation(found.directions, found.values))
 
     def _violation(self, directions: np.ndarray, values: np.ndarray) -> Violation | None:
@@ -191,6 +188,3 @@ class Prover:
                 known.append(([index for index in weights if index < K], core))
             cores.append(core)
         return cores
-
-
-KICKS = 10

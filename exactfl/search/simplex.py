@@ -36,7 +36,7 @@ from exactfl.search.model import ADMISSIBLE, OPEN, SHUT, Oracle
 from exactfl.search.vectors import add_multiple, copy, fill, find, scale, scramble
 
 _COSTS, _GATES, _WIDTHS, _VARIABLES, _BASIC = range(5)
-_ADMISSION_PRICE = 0.25
+_ADMISSION_PRICE = 20.0  # Each free block in a core is a branch, so kept ones are preferred.
 
 
 @step

@@ -55,16 +55,25 @@ class Cuts:
         return float(self.values(x).max(initial=0.0))
 
     def highest(self, x: np.ndarray, count: int) -> np.ndarray:
-        return np.argsort(-self.values(x))[:count]
+        values = self.values(x)
+        order = np.argsort(-values)[:count]
+        return order[values[order] > -1e99]
 
     def shift_of(self, x: np.ndarray) -> np.ndarray:
         """x in the model's coordinates."""
         return x if self.basis is None else self.basis @ x
 
-    def point_of(self, x: np.ndarray) -> np.ndarray:
+    def _lift(self, x: np.ndarray) -> np.ndarray:
         native = self.model.to_native(self.shift_of(x))
-        charted = native if self.chart.basis is None else native @ self.chart.basis
-        return floats(self.view.mu) + np.ldexp(charted @ self.chart.lift, self.model.unit)
+        return np.ldexp(
+            (native if self.chart.basis is None else native @ self.chart.basis) @ self.chart.lift, self.model.unit
+        )
+
+    def point_of(self, x: np.ndarray) -> np.ndarray:
+        mu = floats(self.view.mu) + self._lift(x)
+        for _ in range(3 * self.chart.ill_conditioned):
+            mu = mu + self._lift(x - self.locate(mu))
+        return mu
 
     def locate(self, mu: np.ndarray) -> np.ndarray:
         """The x of a point, found without the cancellation that a thin S would cause."""
@@ -82,17 +91,32 @@ class Cuts:
         slopes = directions if self.basis is None else directions @ self.basis
         return np.column_stack([directions, slopes, values - slopes @ x])
 
-    def add(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> None:
-        """Add the directions that are new, given their values at x."""
+    def add(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> list[int]:
+        """Add the directions that are new, given their values at x. Returns the numbers of them all."""
         finite = np.abs(values) < 1e100
         rows = self._as_rows(directions[finite], values[finite], x)
         keys = (rows[:, self.model.width : -1] @ self._fingerprint + rows[:, -1]).round(13).tolist()
-        fresh = []
-        for row, key in enumerate(keys):
-            if key not in self._numbers:
-                self._numbers[key] = self.count + len(fresh)
+        fresh, numbers, known, reach = [], [], self.count, np.abs(x).sum()
+        for row, (key, value) in enumerate(zip(keys, rows[:, -1].tolist(), strict=True)):
+            number = self._numbers.get(key, -1)
+            if number < 0 or (number < known and value - 1e-14 * abs(value) > self._rows[number, -1] + 1e-15 * reach):
+                number = self._numbers[key] = known + len(fresh)
                 fresh.append(row)
+            numbers.append(number)
         self._append(rows[fresh])
+        return numbers
+
+    def retire_stale(self, fresh: list[int], x: np.ndarray, noise: float) -> None:
+        """For an ellipsoid, retire the earlier directions to the same faces as some fresh ones.
+
+        Such a direction falls short by the factor cos(angle), which near the optimum is too little for a step to see.
+        """
+        values = self.values(x)
+        near = np.flatnonzero(values > 0.9 * values[fresh].min(initial=np.inf))
+        turn = 1 - self.directions[near] @ self.directions[fresh].T
+        misfit = np.abs(values[fresh] * (1 - turn) - values[near, None])
+        stale = ((turn < 0.02) & (misfit <= values[fresh] * (0.1 * turn + 2.0**-48) + noise / 4)).any(axis=1)
+        self.retire(np.array(list(set(near[stale].tolist()).difference(fresh, self.exact)), np.int64))
 
     def add_exact(self, coefficients: list[np.ndarray]) -> None:
         """Add directions in S whose trimmed means only exact arithmetic gets right."""
@@ -102,6 +126,20 @@ class Cuts:
             directions = self.model.from_native(native_of(self.view.geometry, stacked))
             self.exact.update(enumerate(coefficients, self.count))
             self._append(self._as_rows(directions, np.clip(values, -1e100, 1e100), np.zeros(self.dimension)))
+
+    def retire(self, numbers: np.ndarray) -> None:
+        self._rows[numbers, -1] = -1e100
+
+    def compact(self) -> bool:
+        """Remove the retired cuts if they are many. True if that renumbers the rest."""
+        alive = self._rows[: self.count, -1] > -1e99
+        if 2 * alive.sum() >= self.count:
+            return False
+        renumbered, self.count = (np.cumsum(alive) - 1).tolist(), int(alive.sum())
+        self._rows[: self.count] = self._rows[: len(alive)][alive]
+        self._numbers = {key: renumbered[number] for key, number in self._numbers.items() if alive[number]}
+        self.exact = {renumbered[number]: cut for number, cut in self.exact.items() if alive[number]}
+        return True
 
     def coefficients(self, numbers: np.ndarray) -> np.ndarray:
         """Some cuts' directions as a certificate states them: floats, or rationals if any is exact."""

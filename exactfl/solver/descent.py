@@ -12,15 +12,16 @@ from scipy.optimize import nnls
 from exactfl.backends import Backend
 from exactfl.certificate.geometry import EUCLIDEAN
 from exactfl.search.curvature import curvature
-from exactfl.search.local import Maxima, local_maxima, restarts
+from exactfl.search.local import Maxima, local_maxima, wander
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.session import Session
 
 _SLICE = 2e7  # Units of work between looks at the clock.
-_LONGEST_STEP = 64.0
+_VALLEY_STEP, _LONGEST_STEP = 16.0, 64.0
 _NEAR = 0.9  # A direction this close to the level may matter later.
 _MOST_STEPS = 3000
-KICKS = 10
+_JOBS_AT_ONCE = 8
+_CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
 
 
 class Descent:
@@ -29,7 +30,7 @@ class Descent:
         self.x = np.zeros(cuts.dimension)
         self.support, self.weights = np.zeros(0, np.int64), np.zeros(0)
         self.work = 0.0
-        self._rng = np.random.default_rng(0)
+        self._seed = 0
         self._step_size = 1.0
         self._hessian: np.ndarray | None = None
         self._in_master = np.zeros(0, np.int64)
@@ -39,29 +40,40 @@ class Descent:
     def level(self) -> float:
         return self.cuts.level(self.x)
 
-    def climb(
-        self, x: np.ndarray, starts: np.ndarray, *, ascend: bool = True, kicks: int = 0, budget: float = np.inf
-    ) -> Maxima:
-        """Add the cuts that the starts lead to at x. Returns the last batch of them."""
-        arrays, end = self.model.moved(self.cuts.shift_of(x)), self.work + budget
-        floor = _NEAR * self.cuts.level(x) if kicks else -np.inf
-        while True:
+    def climb(self, x: np.ndarray, starts: np.ndarray, *, ascend: bool = True) -> tuple[Maxima, list[int]]:
+        """Add the cuts that the starts lead to at x, and return them in the same order, with their numbers."""
+        arrays, parts, numbers = self.model.moved(self.cuts.shift_of(x)), [], []
+        while len(starts):
             self.session.tick()
-            seed, share = int(self._rng.integers(1, 2**30)) if kicks else 1, min(_SLICE, end - self.work)
-            found = local_maxima(arrays, starts, ascend=ascend, kicks=kicks, floor=floor, seed=seed, budget=share)
-            useful = found.values > floor
-            self.cuts.add(found.directions[useful], found.values[useful], x)
-            self.work += found.work
-            starts = starts[found.done :]
-            if not len(starts) or self.work >= end:
-                return found
+            found = local_maxima(arrays, starts, ascend=ascend, budget=_SLICE)
+            parts.append((found.directions[: found.done], found.values[: found.done]))
+            numbers += self.cuts.add(*parts[-1], x)
+            starts, self.work = starts[found.done :], self.work + found.work
+        directions, values = map(np.concatenate, zip(*parts, strict=True))
+        return Maxima(directions, values, len(values), 0.0), numbers
 
     def explore(self, budget: float) -> bool:
         """Search widely at the present point. True if that raises the level."""
-        cuts, before = self.cuts, self.level
-        known = cuts.directions[cuts.highest(self.x, 6 * cuts.dimension + 10)]
-        count = int(min(budget / (KICKS * 20 * self.model.K) + 4, 4000))
-        self.climb(self.x, restarts(self.model.arrays, known, count, self._rng), kicks=KICKS, budget=budget)
+        cuts, workers, before = self.cuts, self.session.workers, self.level
+        arrays, known = (
+            self.model.moved(cuts.shift_of(self.x)),
+            cuts.directions[cuts.highest(self.x, 6 * cuts.dimension + 10)],
+        )
+        count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / _SLICE))
+        for first in range(0, count, _JOBS_AT_ONCE):
+            seeds = range(self._seed + first + 1, self._seed + min(first + _JOBS_AT_ONCE, count) + 1)
+            inline = count == 1 or workers.executor is not None
+            for job in [
+                workers.submit(wander, arrays, known, _NEAR * before, seed, budget / count, inline=inline)
+                for seed in seeds
+            ]:
+                self.session.tick()
+                found = job.result()
+                cuts.add(found.directions, found.values, self.x)
+                self.work += found.work
+            if self.level > before * _CLEARLY_HIGHER:
+                break
+        self._seed += count
         return self.level > before * (1 + 0.1 * self.session.tol) + self.noise
 
     def _proximal_step(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -92,6 +104,24 @@ class Descent:
             chosen = np.concatenate([chosen, broken[np.argsort(-after[broken])[: cuts.dimension + 10]]])
         return step * level, support, weights / weights.sum()
 
+    def _follow_valley(self, x: np.ndarray, level: float) -> np.ndarray:
+        """Go on along the active cuts' ridge while the model falls. Longer proximal steps would lose their digits."""
+        slopes = self.cuts.slopes[self.support]
+        _, sizes, axes = np.linalg.svd(slopes - slopes[0])
+        ridge = axes[(sizes > 1e-6).sum() :]
+        gradient, longest = ridge @ (self.weights @ slopes), np.inf
+        if self._hessian is not None and len(ridge):
+            bends, turns = np.linalg.eigh(ridge @ self._hessian @ ridge.T * level)
+            gradient = turns @ (gradient @ turns * (bends < 1 / _VALLEY_STEP) / np.maximum(bends, 1e-14))
+            longest = level
+        step = -gradient @ ridge
+        if not step.any():
+            return x
+        lengths = min(4 * level / np.abs(step).max(), longest) * np.append(0.0, 0.5 ** np.arange(24.0))
+        levels = (self.cuts.values(x)[:, None] + np.outer(self.cuts.slopes @ step, lengths)).max(axis=0)
+        best = np.argmin(levels)
+        return x + lengths[best] * step if levels[best] < levels[0] - 2.0**-48 * level else x
+
     def shortfall(self, support: np.ndarray, weights: np.ndarray) -> float:
         """About how far below the level is the lower bound that these weights prove."""
         values = self.cuts.values(self.x)
@@ -101,11 +131,14 @@ class Descent:
 
     def converge(self, tolerance: float, budget: float = np.inf) -> None:
         """Step until the level is within the relative tolerance of a lower bound."""
-        cuts, end, idle, least = self.cuts, self.work + budget, 0, np.inf
+        cuts, end, idle, misses, least = self.cuts, self.work + budget, 0, 0, np.inf
         for _ in range(_MOST_STEPS):
             level = self.level
             if level <= self.noise or self.work > end:
                 return
+            if cuts.compact():
+                self.support, self._in_master = self.support[:0], self._in_master[:0]
+                self.backend.reset()
             try:
                 step, self.support, self.weights = self._proximal_step(level)
             except (RuntimeError, ValueError, np.linalg.LinAlgError):
@@ -115,26 +148,31 @@ class Descent:
             shortfall = self.shortfall(self.support, self.weights)
             idle, least = (0, shortfall) if shortfall < 0.9 * least else (idle + 1, least)
             if not shortfall > tolerance * level + self.noise / 2 or (
-                idle > 25 and least < 1e-6 * level + 64 * self.noise
+                idle > (25 if least < 1e-5 * level + 64 * self.noise else 400)
             ):
                 return
             trial = self.x + step
+            if self._step_size > _VALLEY_STEP and idle > 1:
+                trial = self._follow_valley(trial, level)
             predicted = cuts.level(trial)
-            others = np.setdiff1d(cuts.highest(trial, cuts.dimension + 6), self.support, assume_unique=True)
-            found = self.climb(trial, cuts.directions[np.concatenate([self.support, others])])
+            numbers = np.array(
+                list(dict.fromkeys([*self.support.tolist(), *cuts.highest(trial, cuts.dimension + 6).tolist()]))
+            )
+            found, fresh = self.climb(trial, cuts.directions[numbers])
             level, reached = self.level, cuts.level(trial)
             blur = 2.0**-49 * level + self.noise / 4
             if reached <= level - 0.05 * (level - predicted) + blur:
-                self.x = trial
-                if reached <= level - 0.6 * (level - predicted) + blur:
-                    self._step_size = min(3 * self._step_size, _LONGEST_STEP)
-                self._bend(found)
-            else:
-                self._step_size = max(0.6 * self._step_size, 1e-3)
+                good = self._hessian is not None or reached <= level - 0.6 * (level - predicted) + blur
+                self.x, self._step_size, misses = trial, min(self._step_size * (3 if good else 1), _LONGEST_STEP), 0
+                if self.model.order == EUCLIDEAN:
+                    cuts.retire_stale(fresh, trial, self.noise)
+                    self._bend(found)
+            else:  # One miss is normal: its cuts correct the next step.
+                self._step_size, misses = max(self._step_size * (0.5 if misses else 1), 1e-3), misses + 1
 
     def _bend(self, found: Maxima) -> None:
         count = len(self.support)
-        if self.model.order == EUCLIDEAN and found.done >= count and (found.values[:count] > 0).all():
+        if (found.values[:count] > 0).all():
             directions = np.ascontiguousarray(found.directions[:count])
             hessian, basis = (
                 curvature(self.model.arrays, directions, found.values[:count], self.weights),

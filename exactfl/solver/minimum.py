@@ -5,14 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.backends import Backend
-from exactfl.certificate.bounds import directions_bound, exact_trimmed_means, projection_bounds
+from exactfl.certificate.bounds import directions_bound, projection_bounds
 from exactfl.certificate.claim import LowerBound
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import EUCLIDEAN, View
 from exactfl.certificate.rationals import (
     ZERO,
     Rational,
-    array_of,
     exactly,
     floats,
     matrix_of,
@@ -22,18 +21,18 @@ from exactfl.certificate.rationals import (
 )
 from exactfl.result import Status
 from exactfl.search.chart import Chart
-from exactfl.search.exact_oracle import exact_oracle
 from exactfl.search.model import Model
 from exactfl.search.pieces import Violation
 from exactfl.solver import scales
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.descent import Descent
-from exactfl.solver.exact_master import exact_master
 from exactfl.solver.proving import Proofs, offer_norms
+from exactfl.solver.refinement import exact_optimum, sharpen
 from exactfl.solver.session import Session, Stop
 
 _LOCAL_WORK = 1.2e9
 _ROUGH = 3e-3
+_MOST_REFINEMENTS = 7
 
 
 def coordinate_median(block_means: np.ndarray) -> np.ndarray:
@@ -86,7 +85,6 @@ class Minimiser:
         self.session, self.backend = session, backend
         self.chart = Chart(session.geometry)
         self.descent: Descent | None = None
-        self._polished: set[int] = set()
         self._offered = False
 
     def _restart(self, view: View, value: Rational) -> Descent:
@@ -95,7 +93,6 @@ class Minimiser:
         cuts = Cuts(view, model, self.chart)
         noise = nearest(scales.NOISE * scales.spread(view) * power_of_two(-model.unit))
         descent = self.descent = Descent(self.session, cuts, self.backend, noise)
-        self._polished = set()
         axes = np.eye(model.width) if cuts.basis is None else cuts.basis.T
         descent.climb(descent.x, np.vstack([axes, -axes]), ascend=False)
         if old:
@@ -135,63 +132,34 @@ class Minimiser:
             session.offer_lower(proved_lower(session, view, balanced(view, directions), hoped, balance=True))
         return view
 
-    def _sharpen(self, descent: Descent, view: View) -> None:
-        """Replace the cuts that are nearly active by the exact oracle's for the same blocks."""
-        cuts, model = descent.cuts, descent.model
-        values, level = cuts.values(descent.x), descent.level
-        near = [n for n in cuts.highest(descent.x, 3 * cuts.dimension + 3) if values[n] > level * (1 - 1e-6)]
-        model.moved(cuts.shift_of(descent.x))
-        choices = {}
-        for number in dict.fromkeys([*descent.support.tolist(), *near] if level > descent.noise else []):
-            if number not in self._polished and (number not in cuts.exact or model.order == EUCLIDEAN):
-                self._polished.add(number)
-                blocks = np.argsort(model.heights(cuts.directions[number]))[model.trim :].tolist()
-                choices[frozenset(blocks)] = blocks
-        answers = [exact_oracle(view, blocks, self.session.tick) for blocks in choices.values()]
-        cuts.add_exact([answer.direction for answer in answers if answer.value > 0])
+    def _propose_exactly(self, descent: Descent, view: View) -> tuple[View, Rational]:
+        session = self.session
+        mu, level, directions = exact_optimum(session, descent.cuts, view, descent.support)
+        if level:
+            session.offer_lower(proved_lower(session, view, directions, level * (1 - power_of_two(-50)), balance=True))
+        view = session.view(mu if session.exact else floats(mu))
+        offer_norms(session, view)
+        return view, level if session.exact else max(level, self._level_at(descent, view))
 
-    def _solve_exactly(self, descent: Descent, view: View) -> tuple[np.ndarray, Rational]:
-        """The exact optimum of the exact cuts, near the view's point."""
-        session, cuts, geometry = self.session, descent.cuts, self.session.geometry
-        axes = exactly(
-            np.eye(geometry.width)[geometry.description.basis if geometry.kind == "vertices" else slice(None)]
-        )
-        axes = np.array([axis / geometry.gauge_exactly(axis) for axis in axes])
-        directions = np.vstack([*cuts.exact.values(), axes, -axes])
-        lift = matrix_of(self.chart.lift)
-        slopes = array_of(matrix_of(directions) * (lift * geometry.exact_map).transpose())
-        heights = np.array(exact_trimmed_means(view, directions), dtype=object)
-        reach = power_of_two(scales.exponent_of(self._value(1e-8 * descent.level + 2.0**-46) + scales.rounding(view)))
-        likely = np.argsort(-heights[: len(cuts.exact)])[: cuts.dimension + 1].tolist()
-        optimum = exact_master(slopes, heights, reach, likely, session.tick)
-        if optimum.value:
-            weighted = np.array([directions[number] * weight for number, weight in optimum.weights.items()])
-            session.offer_lower(
-                proved_lower(session, view, weighted, optimum.value * (1 - power_of_two(-50)), balance=True)
-            )
-        return exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0], optimum.value
+    def _level_at(self, descent: Descent, view: View) -> Rational:
+        return self._value(descent.cuts.level(descent.cuts.locate(view.mu)))
 
     def _propose(self, descent: Descent) -> tuple[View, Rational]:
         """A point and the highest value known there, as close to the proved lower bound as the goal needs."""
         session = self.session
         assert session.best
-        for attempt in range(8):
+        for attempt in range(_MOST_REFINEMENTS + 1):
             descent.consult_backend()
             view = self._offer(descent)
-            level = self._value(descent.cuts.level(descent.cuts.locate(view.mu)))
+            level = self._level_at(descent, view)
             room = rational(0.7 * session.tol) * level + scales.rounding(view) + 2 * scales.NOISE * scales.spread(view)
-            if not session.exact and (level - session.best.lower.value <= room or attempt == 7):
+            if not session.exact and (level - session.best.lower.value <= room or attempt == _MOST_REFINEMENTS):
                 break
-            self._sharpen(descent, view)
-            if descent.model.order == EUCLIDEAN:
-                descent.converge(0.1 * session.tol)
-                continue
-            mu, level = self._solve_exactly(descent, view)
-            view = session.view(mu if session.exact else floats(mu))
-            offer_norms(session, view)
-            if not session.exact:
-                level = max(level, self._value(descent.cuts.level(descent.cuts.locate(view.mu))))
-            break
+            if descent.model.order != EUCLIDEAN:
+                return self._propose_exactly(descent, view)
+            sharpen(descent.cuts, view, descent.support.tolist(), session.tick)
+            descent.cuts.retire(descent.support)
+            descent.converge(0.1 * session.tol)
         return view, level
 
     def _absorb(self, descent: Descent, view: View, violations: list[Violation]) -> Descent:
@@ -232,14 +200,14 @@ class Minimiser:
         session, model = self.session, descent.model
         assert session.best
         self._offered = False
-        effort = EFFORT * model.K * (model.width + 4) ** 2
-        descent.explore(min(effort, _LOCAL_WORK / 50))
+        effort = first_effort = min(400.0 * model.K * (model.width + 4) ** 2, _LOCAL_WORK / 50)
+        descent.explore(effort / 4)
         if not complete:
-            self._settle(descent, min(effort, _LOCAL_WORK / 100), _LOCAL_WORK / 2)
+            self._settle(descent, effort / 2, _LOCAL_WORK / 2)
             self._settle(descent, min(20 * effort, _LOCAL_WORK / 30), _LOCAL_WORK - descent.work)
             self._offer(descent)
             raise Stop(Status.LOCAL)
-        effort, margin = min(effort, _LOCAL_WORK / 50), 1
+        margin = 1
         while True:
             self._offered = False
             self._settle(descent, effort, max(_LOCAL_WORK, session.time_limit * 2e8))
@@ -254,9 +222,6 @@ class Minimiser:
                 return
             descent = self._absorb(descent, view, violations)
             # Floats may be too coarse to see a true violation. A wider margin then ends the loop.
-            if self._value(descent.cuts.level(descent.cuts.locate(view.mu))) <= level:
+            if self._level_at(descent, view) <= level:
                 margin *= 2
-            effort = max(effort, 0.1 * proofs.work)
-
-
-EFFORT = 60
+            effort = max(min(2 * effort, 4 * first_effort + proofs.work), effort, 0.2 * proofs.work)

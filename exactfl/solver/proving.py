@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from exactfl.errors import ExactFLWarning
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.search.complete import CompleteSearch, ProofTooLarge
+from exactfl.search.estimate import work_left
 from exactfl.search.frames import choose_frame
 from exactfl.search.method import most_cell_axes, most_separation_axes
 from exactfl.search.model import Model
@@ -24,9 +27,18 @@ from exactfl.search.pieces import Prover, Violation
 from exactfl.solver.scales import choose_unit
 from exactfl.solver.session import Session, Stop
 
-_FIRST_ESTIMATE_SECONDS = 4.0
+_FIRST_ESTIMATE_SECONDS = 2.5
+_FORECAST_FROM_SECONDS = 2.0  # A shorter time limit has no room for a forecast.
 _LONG_SECONDS = 3600.0
-_FIRST_TRY_SHARE = 0.08  # Of a time limit, before looser proofs are secured.
+
+
+class _Rung(NamedTuple):
+    """A proof at `exp(excess)` times the radius, and how steeply the cost was rising there."""
+
+    excess: float
+    work: float
+    seconds: float
+    power: float
 
 
 def offer_norms(session: Session, view: View, *, exact: bool = False) -> None:
@@ -51,8 +63,10 @@ class Proofs:
         self.session, self.chart, self.view = session, chart, view
         self.model = Model(view, choose_unit(view, value))
         self.known = self.model.from_native(known)
-        self._estimate_at = session.elapsed + _FIRST_ESTIMATE_SECONDS
+        self._estimate_at = max(session.elapsed + 0.5, 1.5 * session.elapsed, _FIRST_ESTIMATE_SECONDS)
         self._finish_at: float | None = None
+        self._rung: _Rung | None = None
+        self._first_rung = 0.6
         self.work = 0.0
 
     def _in_units(self, value: Rational) -> float:
@@ -80,35 +94,34 @@ class Proofs:
 
     def _run(self, search: CompleteSearch, until: float = math.inf, *, final: bool) -> bool:
         """Work on a search until it ends (True) or the session's clock reads `until`."""
-        session, began, work_before = self.session, self.session.elapsed, search.work
+        session = self.session
         try:
             while not search.finished and session.elapsed < until:
                 session.tick()
-                nodes = search.nodes
+                began, nodes, work = session.elapsed, search.nodes, search.work
                 search.advance()
+                search.seconds += session.elapsed - began
+                session.proof_seconds += session.elapsed - began
                 session.nodes += search.nodes - nodes
-                if final and session.elapsed > self._estimate_at:
-                    self._forecast(search, (search.work - work_before) / (session.elapsed - began))
+                self.work += search.work - work
+                if final and session.elapsed > self._estimate_at and not search.violations:
+                    self._forecast(search, 0.3 + search.seconds / 30)
                 if session.reporter.due(session.elapsed):
                     left = None if self._finish_at is None else max(self._finish_at - session.elapsed, 0.0)
                     session.reporter.update(session.snapshot(left))
         finally:
             search.pause()
-            self.work += search.work - work_before
-            search.seconds += session.elapsed - began
-            session.proof_seconds += session.elapsed - began
         if search.finished and not search.violations:
             tree = search.tree()
             session.offer_upper(self.view, UpperBound(session.stated(tree.bound, up=True), "tree", tree))
             session.last_proof_seconds = search.seconds
         return search.finished
 
-    def _forecast(self, search: CompleteSearch, rate: float) -> None:
-        from exactfl.search.estimate import work_left
-
-        session = self.session
-        left = work_left(search) / max(rate, 1.0)
-        self._finish_at, self._estimate_at = session.elapsed + left, 1.5 * session.elapsed + _FIRST_ESTIMATE_SECONDS
+    def _forecast(self, search: CompleteSearch, seconds: float) -> float:
+        """The seconds that a search has left, from a sample of at most `seconds`."""
+        session, end = self.session, self.session.elapsed + seconds
+        left = work_left(search, lambda: session.elapsed > end) * search.seconds / max(search.work, 1.0)
+        self._finish_at, self._estimate_at = session.elapsed + left, 2 * session.elapsed + _FIRST_ESTIMATE_SECONDS
         if left > _LONG_SECONDS and session.remaining > _LONG_SECONDS and not session.warned:
             session.warned = True
             warnings.warn(
@@ -118,54 +131,60 @@ class Proofs:
                 ExactFLWarning,
                 stacklevel=2,
             )
+        return left
 
-    def _loosen(self, radius: Rational, allowance: Rational, budget: float) -> list[Violation]:
-        """Prove shrinking radii until `radius` itself seems in reach. A proof's cost is near a power of its radius."""
-        session, best = self.session, self.session.best
-        assert best is not None
-        end = session.elapsed + budget
-        ceiling = nearest(best.upper.value / radius) if radius else math.inf
-        excess, power, last = math.log(min(ceiling, 8.0)) / 2, 8.0, None  # log(rung / radius)
-        while excess > 1e-3 and radius:
-            search = self._search(rational(math.exp(excess)) * radius, allowance)
-            # A first rung is a guess, so it gets only a share of the time.
-            deadline = end if last else session.elapsed + (end - session.elapsed) / 4
-            if not self._run(search, deadline, final=False):
-                if last or 1.5 * excess > math.log(ceiling):
+    def _loosen(self, radius: Rational, allowance: Rational, seconds: float) -> list[Violation]:
+        """Prove ever smaller multiples of the radius for some seconds. A proof's cost is near a power of its radius."""
+        session, end = self.session, self.session.elapsed + seconds
+        assert session.best is not None
+        ceiling = math.log(min(nearest(session.best.upper.value / radius), 16.0)) if radius else 0.0
+        while ceiling > 0.01:
+            last, left = self._rung, end - session.elapsed
+            if last is None:  # The first rung is a guess, so it gets only a share of the time.
+                excess, left = ceiling * self._first_rung, left / 4
+            else:
+                room = 0.8 * left / last.seconds
+                excess = (
+                    last.excess - math.log(room if room < 20 else 6.0 if last.seconds > 0.01 else 20.0) / last.power
+                    if room > 1.2
+                    else 0.0
+                )
+                if excess <= 0:
                     break
-                excess *= 1.5
-                continue
-            if search.violations:
+            search = self._search(rational(math.exp(excess)) * radius, allowance)
+            if not self._run(search, session.elapsed + left, final=False):
+                if last or self._first_rung > 0.9:
+                    break
+                self._first_rung = (1 + self._first_rung) / 2
+            elif search.violations:
                 return search.violations
-            seconds = max(search.seconds, 1e-4)
-            if last and seconds > 0.01:
-                power = min(max(1.1 * math.log(search.work / last[1]) / (last[0] - excess), 4.0), 200.0)
-            room = 0.75 * (end - session.elapsed) / seconds
-            if room < 1.2:
-                break
-            last = excess, max(search.work, 1.0)
-            excess -= math.log(room if room < 12 else 4.0) / power
-            if -power * excess < 0 < excess < 0.3 * last[0]:
-                excess = 0.3 * last[0] if room >= 12 else excess
+            else:
+                power = 1.15 * math.log(max(search.work / last.work, 1.0)) / (last.excess - excess) if last else 0.0
+                self._rung = _Rung(excess, max(search.work, 1.0), max(search.seconds, 1e-4), max(power, 8.0))
         return []
+
+    def _within_time_limit(self, search: CompleteSearch, radius: Rational, allowance: Rational) -> list[Violation]:
+        """Go for the final proof while it seems in reach, but first secure a looser one."""
+        session = self.session
+        share = 0.3 if session.time_limit < _FORECAST_FROM_SECONDS else 0.05
+        while not self._run(search, max(share * session.time_limit, session.elapsed + 0.01), final=True):
+            promising = (
+                session.time_limit >= _FORECAST_FROM_SECONDS
+                and self._forecast(search, 0.03 * session.time_limit) < 0.8 * session.remaining
+            )
+            secure = min(search.seconds, session.remaining) / 4 if promising else session.remaining
+            if violations := self._loosen(radius, allowance, secure):
+                return violations
+            share = 2 * session.elapsed / session.time_limit if promising else math.inf
+        return search.violations
 
     def prove(self, radius: Rational, allowance: Rational = ZERO) -> list[Violation]:
         """Offer the session a bound of at most `radius + allowance`, or return what violates the radius."""
         if self._by_rule(radius + allowance):
             return []
-        session, search = self.session, self._search(radius, allowance)
-        try:
-            if not self._run(search, max(_FIRST_TRY_SHARE * session.time_limit, session.elapsed + 0.01), final=True):
-                if violations := self._loosen(radius, allowance, session.remaining):
-                    return violations
-                self._run(search, final=True)
-        except ProofTooLarge:
-            spent = session.elapsed
-            del search
-            try:
-                if math.isinf(session.time_limit):
-                    self._loosen(radius, allowance, spent / 2)
-            except ProofTooLarge:
-                pass
-            raise Stop(Status.PROOF_LIMIT) from None
-        return search.violations
+        began = self.session.elapsed
+        with contextlib.suppress(ProofTooLarge):
+            return self._within_time_limit(self._search(radius, allowance), radius, allowance)
+        with contextlib.suppress(ProofTooLarge):
+            self._loosen(radius, allowance, min((self.session.elapsed - began) / 2, self.session.remaining))
+        raise Stop(Status.PROOF_LIMIT)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from exactfl.certificate.rationals import ZERO, Rational, rational, round_down, 
 from exactfl.certificate.workers import Workers
 from exactfl.errors import InvalidArgument
 from exactfl.result import Snapshot, Status
+from exactfl.solver.blas import one_blas_thread
 from exactfl.solver.progress import Reporter
 
 if TYPE_CHECKING:
@@ -71,15 +73,18 @@ class Session:
         self.history: list[Snapshot] = []
         self.rounds = self.searches = self.nodes = 0
         self.proof_seconds = self.last_proof_seconds = 0.0
+        self._resources = ExitStack()
         self.warned = self._closed = False
 
     def __enter__(self) -> Session:
+        self._resources.enter_context(one_blas_thread())
+        self._resources.enter_context(self.workers)
+        self._resources.callback(self.reporter.close)
         return self
 
     def __exit__(self, *error: object) -> None:
         self._closed = True
-        self.workers.__exit__(*error)
-        self.reporter.close()
+        self._resources.close()
 
     @property
     def elapsed(self) -> float:

@@ -10,7 +10,7 @@ from exactfl.certificate.geometry import View
 from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
 from exactfl.search.chart import Chart
 from exactfl.search.exact_oracle import exact_oracle
-from exactfl.search.local import local_maxima, restarts
+from exactfl.search.local import local_maxima, wander
 from exactfl.search.model import Model
 from exactfl.solver import scales
 from exactfl.solver.cuts import coefficients_of, native_of
@@ -31,14 +31,14 @@ def peaks(
     session: Session, view: View, value: Rational, known: np.ndarray, effort: float
 ) -> tuple[Model, np.ndarray, np.ndarray]:
     """Local maxima from the known native directions and from restarts, highest first, in a model's terms."""
-    model, rng = Model(view, scales.choose_unit(view, value)), np.random.default_rng(len(known))
+    model = Model(view, scales.choose_unit(view, value))
     directions, values = model.from_native(known), np.zeros(0)
     for round_ in range(1 + int(np.ceil(effort / _SLICE))):
         session.tick()
-        starts = restarts(model.arrays, directions, 8 + int(min(effort, _SLICE) / 2e4), rng) if round_ else directions
-        found = local_maxima(
-            model.arrays, starts, kicks=10 * bool(round_), budget=min(effort, _SLICE) if round_ else _SLICE
-        )
+        if round_:
+            found = wander(model.arrays, directions, 0.0, round_ + session.searches * 1000, min(effort, _SLICE))
+        else:
+            found = local_maxima(model.arrays, directions, budget=_SLICE)
         directions = np.vstack([directions[: len(values)], found.directions])
         values = np.concatenate([values, found.values])
         order = np.unique(-values.round(13), return_index=True)[1][:_KEPT_DIRECTIONS]

@@ -1,0 +1,69 @@
+"""Redoing the last step in rationals, for `exact=True` and for problems that floats cannot finish."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from exactfl.certificate.bounds import exact_trimmed_means
+from exactfl.certificate.geometry import View
+from exactfl.certificate.rationals import ZERO, Rational, array_of, exactly, matrix_of, power_of_two, rational
+from exactfl.search.exact_oracle import exact_oracle
+from exactfl.solver import scales
+from exactfl.solver.cuts import Cuts
+from exactfl.solver.exact_master import exact_master
+from exactfl.solver.session import Session
+
+
+def sharpen(cuts: Cuts, view: View, numbers: list[int], tick: Callable[[], None], floor: Rational = ZERO) -> bool:
+    """Solve the oracle exactly for the blocks of some cuts. True if that adds a cut above the floor."""
+    cuts.model.moved(cuts.shift_of(cuts.locate(view.mu)))
+    choices = [np.argsort(cuts.model.heights(cuts.directions[number]))[view.trim :].tolist() for number in numbers]
+    answers = [
+        exact_oracle(view, blocks, tick) for blocks in {frozenset(blocks): blocks for blocks in choices}.values()
+    ]
+    higher = [answer.direction for answer in answers if answer.value > floor]
+    cuts.add_exact(higher)
+    return bool(higher)
+
+
+def _in_set(view: View, directions: np.ndarray) -> np.ndarray:
+    return np.array([direction / (view.geometry.gauge_exactly(direction) or 1) for direction in exactly(directions)])
+
+
+def exact_optimum(
+    session: Session, cuts: Cuts, view: View, support: np.ndarray
+) -> tuple[np.ndarray, Rational, np.ndarray]:
+    """For a polytope, the minimiser of the pool near the view's point, its value, and directions that prove it."""
+    geometry, unit, lift = session.geometry, power_of_two(cuts.model.unit), matrix_of(cuts.chart.lift)
+    axes = _in_set(
+        view, np.eye(geometry.width)[geometry.description.basis if geometry.kind == "vertices" else slice(None)]
+    )
+    onto = (lift * geometry.exact_map).transpose()
+    x = cuts.locate(view.mu)
+    reach = power_of_two(scales.exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
+    rounded = [number for number in support.tolist() if number not in cuts.exact]
+    sharpen(cuts, view, rounded, session.tick)
+    while True:
+        numbers = [*cuts.exact, *rounded]
+        directions = np.vstack(
+            [_in_set(view, cuts.coefficients(np.array(numbers))), axes, -axes] if numbers else [axes, -axes]
+        )
+        heights = np.array(exact_trimmed_means(view, directions), dtype=object)
+        likely = np.argsort(-heights[: len(cuts.exact)])[: cuts.dimension + 1].tolist()
+        optimum = exact_master(array_of(matrix_of(directions) * onto), heights, reach, likely, session.tick)
+        mu = exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0]
+        values = cuts.values(cuts.locate(mu))
+        near = [n for n in np.argsort(-values)[: 2 * cuts.dimension + 2].tolist() if n not in cuts.exact]
+        near = [
+            n
+            for n in near
+            if rational(values[n] * (1 + 1e-11)) * unit > optimum.value > 0
+            or rational(values[n] - 2.0**-46) * unit > optimum.value
+        ]
+        missed = [number for number in near if number not in rounded]
+        rounded += missed
+        active = [numbers[i] for i in optimum.weights if len(cuts.exact) <= i < len(numbers)]
+        if not sharpen(cuts, session.view(mu), active + missed, session.tick, optimum.value) and not missed:
+            return mu, optimum.value, np.array([directions[i] * weight for i, weight in optimum.weights.items()])
