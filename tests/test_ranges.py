@@ -62,6 +62,15 @@ def test_an_ellipsoid_has_a_narrow_range_round_its_minimiser(kind):
     assert lower <= V @ result.mu <= upper < lower + 1e-3
 
 
+@pytest.mark.parametrize("kind", KINDS[:4])
+def test_the_floats_of_a_large_problem_give_the_same_range(kind, monkeypatch):
+    case = solved(kind, "median", 5, False)
+    monkeypatch.setattr("exactfl.certificate.directions._MOST_EXACT_WORK", 0)
+    found = case.result.minimizer_range(V, excess=1)
+    assert found.status == "optimal"
+    assert list(found) == pytest.approx(brute_force_range(case, V, case.minimum() + 1), abs=2e-6)
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_many_minimisers(exact):
     """H is at least 1/4 because of the first two coordinates, which leaves the third free within 1/4."""

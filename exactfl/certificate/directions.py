@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.bounds import exact_member_values, exact_trimmed_means
+from exactfl.certificate.bounds import exact_member_values, exact_trimmed_means, projection_bounds
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import Geometry, View
 from exactfl.certificate.rationals import array_of, enclose, exactly, matrix_of
+
+_MOST_EXACT_WORK = 20_000  # Of K·d²: the rational products for one basis of directions.
 
 
 class Directions(NamedTuple):
@@ -30,25 +32,26 @@ class Directions(NamedTuple):
         return Directions(rows, np.concatenate([self.members, other.members]))
 
 
-class ExactCuts(NamedTuple):
-    """Each direction u in the data's coordinates, TM(<z_k, u>), and at least γ(u)."""
-
-    slopes: np.ndarray
-    heights: np.ndarray
-    gauges: np.ndarray
-
-
-def exact_cuts(view: View, directions: Directions) -> ExactCuts:
-    geometry, coefficients = view.geometry, exactly(directions.coefficients)
+def exact_slopes(geometry: Geometry, directions: Directions) -> np.ndarray:
+    """Each direction u in the data's coordinates, in rationals."""
     if geometry.kind == "finite":
-        slopes = exactly(geometry.description.matrix[directions.members]) * coefficients
-        heights = np.array(exact_member_values(view, directions.members), dtype=object) * coefficients[:, 0]
-        return ExactCuts(slopes, heights, np.abs(coefficients[:, 0]))
-    return ExactCuts(
-        array_of(matrix_of(coefficients) * geometry.exact_map.transpose()),
-        np.array(exact_trimmed_means(view, coefficients), dtype=object),
-        np.array([geometry.gauge_exactly(row) for row in coefficients], dtype=object),
-    )
+        return exactly(geometry.description.matrix[directions.members]) * exactly(directions.coefficients)
+    return array_of(matrix_of(directions.coefficients) * geometry.exact_map.transpose())
+
+
+def heights_and_gauges(view: View, directions: Directions) -> tuple[np.ndarray, np.ndarray]:
+    """Rationals at most each TM(<z_k, u>) and at least each γ(u). Only a large problem's come from floats."""
+    geometry = view.geometry
+    if geometry.kind == "finite":
+        multiples = exactly(directions.coefficients[:, 0])
+        return np.array(exact_member_values(view, directions.members), dtype=object) * multiples, np.abs(multiples)
+    if view.K * geometry.coefficients**2 > _MOST_EXACT_WORK:
+        heights, gauges = enclosed_cuts(view, directions)[1:]
+        if np.isfinite(heights).all() and np.isfinite(gauges).all():
+            return exactly(heights), exactly(gauges)
+    coefficients = exactly(directions.coefficients)
+    gauges = np.array([geometry.gauge_exactly(row) for row in coefficients], dtype=object)
+    return np.array(exact_trimmed_means(view, coefficients), dtype=object), gauges
 
 
 def enclosed_slopes(geometry: Geometry, directions: Directions) -> tuple[Enclosure, np.ndarray]:
@@ -59,3 +62,9 @@ def enclosed_slopes(geometry: Geometry, directions: Directions) -> tuple[Enclosu
     coefficients = enclose(directions.coefficients)
     generator = Enclosure.of(matrix) if geometry.kind == "metric" else geometry.map.transposed()
     return coefficients.times(generator), geometry.gauges_up(coefficients)
+
+
+def enclosed_cuts(view: View, directions: Directions) -> tuple[Enclosure, np.ndarray, np.ndarray]:
+    """The slopes, at most each TM(<z_k, u>), and at least each γ(u)."""
+    slopes, gauges = enclosed_slopes(view.geometry, directions)
+    return slopes, projection_bounds(*view.offsets.normalised(), slopes, view.trim)[0], gauges

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.bounds import projection_bounds
-from exactfl.certificate.directions import Directions, enclosed_slopes
+from exactfl.certificate.directions import Directions, enclosed_cuts
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import Geometry, View
 from exactfl.certificate.rationals import enclose
@@ -27,8 +27,7 @@ def highest_cuts(view: View, directions: Directions, points: np.ndarray) -> tupl
 
     A trimmed mean follows a shift, so TM(<point − Y_k, u>) = TM(<z_k, u>) + <point − (the view's point), u>.
     """
-    slopes, gauges = enclosed_slopes(view.geometry, directions)
-    heights = projection_bounds(*view.offsets.normalised(), slopes, view.trim)[0]
+    slopes, heights, gauges = enclosed_cuts(view, directions)
     shifts = Enclosure.of(points).plus(enclose(view.mu), -1.0)
     size, numbers = max(_BATCH_ENTRIES // len(gauges), 1), []
     for start in range(0, len(points), size):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactfl.certificate.directions import exact_cuts
+from exactfl.certificate.directions import exact_slopes, heights_and_gauges
 from exactfl.certificate.geometry import Geometry, View
 from exactfl.certificate.rationals import exactly, floats
 from exactfl.errors import require
@@ -25,10 +25,10 @@ def final_cuts(result: Result) -> tuple[np.ndarray, np.ndarray]:
     directions = pool.left_by_solve(view, certificate.minimum, result.cuts)
     if not len(directions.coefficients):
         return np.zeros((1, problem.d)), np.zeros(1)
-    cuts = exact_cuts(view, directions)
-    rows = np.column_stack([cuts.slopes, cuts.slopes.dot(exactly(view.mu)) - cuts.heights])
-    used = np.flatnonzero(cuts.gauges > 0)
-    rows = np.unique(floats(rows[used] / cuts.gauges[used, None]), axis=0)
+    slopes, (heights, gauges) = exact_slopes(view.geometry, directions), heights_and_gauges(view, directions)
+    rows = np.column_stack([slopes, slopes.dot(exactly(view.mu)) - heights])
+    used = np.flatnonzero(gauges > 0)
+    rows = np.unique(floats(rows[used] / gauges[used, None]), axis=0)
     return rows[:, :-1], rows[:, -1]
 
 

@@ -7,13 +7,14 @@ The linear program is solved in rationals, through its dual: min Σ λ_i·(level
 from __future__ import annotations
 
 import math
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from exactfl.certificate.bounds import distance_bound
 from exactfl.certificate.claim import Point
-from exactfl.certificate.directions import Directions, exact_cuts
+from exactfl.certificate.directions import Directions, exact_slopes, heights_and_gauges
 from exactfl.certificate.geometry import View
 from exactfl.certificate.ranges import range_bound
 from exactfl.certificate.rationals import ZERO, Rational, array_of, exactly, floats, matrix_of, rational, round_up
@@ -25,6 +26,8 @@ from exactfl.solver.session import Session, Stop
 
 if TYPE_CHECKING:
     from exactfl.result import Result
+
+_BATCH = 128  # Cuts between looks at the clock.
 
 
 class Reach(NamedTuple):
@@ -45,7 +48,11 @@ class _End:
         self.session, self.chart, self.solved, self.view = session, chart, solved, session.view(solved.mu)
         self.v, self.level, self.tol = v, level, tol
         rank, d = chart.lift.shape
+        # In the coordinates of its basis of facets a direction is its coefficients, which are short numbers.
+        geometry = session.geometry
         self.lift = matrix_of(np.eye(d) if rank == d else chart.lift)
+        if geometry.kind == "facets":
+            self.lift = matrix_of(geometry.exact_normals[geometry.description.basis])
         self.target = array_of(matrix_of(v) * self.lift.transpose())[0]
         self.directions = pool.axes(session.geometry)
         self.columns, self.costs = self._columns_of(self.directions)
@@ -58,8 +65,11 @@ class _End:
         self.point, self.value = np.full(d, np.nan), math.nan
 
     def _columns_of(self, directions: Directions) -> tuple[np.ndarray, np.ndarray]:
-        cuts = exact_cuts(self.view, directions)
-        return array_of(self.lift * matrix_of(cuts.slopes).transpose()), cuts.gauges * self.level - cuts.heights
+        geometry, (heights, gauges) = self.view.geometry, heights_and_gauges(self.view, directions)
+        if geometry.kind == "facets":
+            return exactly(directions.coefficients).T, gauges * self.level - heights
+        slopes = matrix_of(exact_slopes(geometry, directions))
+        return array_of(self.lift * slopes.transpose()), gauges * self.level - heights
 
     def add(self, directions: Directions) -> bool:
         """Add cuts. True if one of them cuts off the present point."""
@@ -160,9 +170,10 @@ def extent(result: Result, v: np.ndarray, excess: float, *, tol: float, **option
         chart, known = Chart(session.geometry), pool.left_by_solve(view, minimum, result.cuts)
         ends, unfinished = [_End(session, chart, first, sign * v, level, tol) for sign in (-1, 1)], Status.STALLED
         try:
-            for end in ends:
+            rows = np.arange(len(ends[0].costs), len(known.coefficients))  # The axes come first, and are in already.
+            for start, end in product(range(0, len(rows), _BATCH), ends):
                 session.tick()
-                end.add(known.pick(np.arange(len(end.costs), len(known.coefficients))))
+                end.add(known.pick(rows[start : start + _BATCH]))
             _work(ends)
         except Stop as stop:
             unfinished = stop.status

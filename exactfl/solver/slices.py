@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exactfl.certificate.bounds import projection_bounds
-from exactfl.certificate.directions import enclosed_slopes
+from exactfl.certificate.directions import enclosed_cuts
 from exactfl.solver import pool
 from exactfl.solver.session import Session
 
@@ -35,8 +34,7 @@ def sampled_objective(result: Result, pair: list[int], xs: np.ndarray, ys: np.nd
             mu[pair] = probe
             found = pool.search_at(session, session.view(mu), minimum.value, starts, widely=True).directions
             directions = directions.joined(found.pick(np.arange(min(len(found.coefficients), _KEPT_PER_PROBE))))
-    slopes, gauges = enclosed_slopes(geometry, directions)
-    heights = projection_bounds(*view.offsets.normalised(), slopes, view.trim)[0]
+    slopes, heights, gauges = enclosed_cuts(view, directions)
     across, up = xs - result.mu[pair[0]], (ys - result.mu[pair[1]])[:, None]
     cuts = np.column_stack([heights, slopes.high[:, pair]]) / gauges[:, None]
     for height, first, second in np.unique(cuts[np.isfinite(cuts).all(axis=1)], axis=0):
