@@ -47,8 +47,10 @@ class Spool:
                 if self._file is None:
                     self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the proof does.
                     weakref.finalize(self, self._file.raw.close)
-                self._file.write(chunk.words.data)
-                self._file.flush()
+                with self._lock:
+                    self._file.seek(0, os.SEEK_END)  # Without preadv, reading moves the position.
+                    self._file.write(chunk.words.data)
+                    self._file.flush()
             except OSError as error:
                 raise StorageError(
                     f"cannot write the proof to the temporary folder: {error}. Free some space, or set TMPDIR."

@@ -102,7 +102,7 @@ def _write(certificate: Certificate, archive: zipfile.ZipFile) -> None:
 
 def save(certificate: Certificate, path: str | os.PathLike[str]) -> None:
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
+    if os.path.exists(target) and not os.path.isfile(target):
         raise StorageError(f"cannot save the certificate to {os.fspath(path)}: it is not a regular file")
     draft = target.with_name(f".exactfl-{secrets.token_hex(8)}.tmp")
     try:
@@ -171,7 +171,9 @@ class _StoredChunks:
     def __iter__(self) -> Iterator[Chunk]:
         offset = self._start
         for kind, cases, length in self.index.tolist():
-            yield Chunk(kind, cases, read_words(self._archive.file, self._archive.lock, offset, length))
+            words = read_words(self._archive.file, self._archive.lock, offset, length)
+            demand(len(words) == length, "a chunk declares a size that the file does not back")
+            yield Chunk(kind, cases, words)
             offset += 4 * length
 
     def __reduce__(self) -> tuple[Any, ...]:
