@@ -24,6 +24,8 @@ def check(file):
     try:
         with zipfile.ZipFile(file) as archive:
             return Checker(archive).claims()
+    except (AttributeError, NameError):  # Mistakes here, and not in the file.
+        raise
     except Exception as error:  # A missing key or word, a wrong type, a NaN: all are rejections.
         raise Rejected(repr(error)) from error
 
@@ -36,6 +38,11 @@ def need(condition):
 def typed(value, kind):
     need(type(value) is kind)
     return value
+
+
+def unique(pairs):
+    need(len(dict(pairs)) == len(pairs))
+    return dict(pairs)
 
 
 def integer(value, low, high):
@@ -54,7 +61,11 @@ def numbers(texts, length):
 
 
 def dot(a, b):
-    return sum((x * y for x, y in zip(a, b, strict=True)), Fraction(0))
+    p, q = 0, 1  # Reduced only once, which is several times faster.
+    for x, y in zip(a, b, strict=True):
+        below = x.denominator * y.denominator
+        p, q = p * below + x.numerator * y.numerator * q, q * below
+    return Fraction(p, q)
 
 
 def times(matrix, vector):
@@ -89,8 +100,9 @@ def inverse(matrix, definite=False):
 class Checker:
     def __init__(self, archive):
         self.archive, names = archive, archive.namelist()
-        need(len(set(names)) == len(names) and not any(i.compress_type for i in archive.filelist))
-        self.claim = claim = json.loads(archive.read("claim.json").decode())
+        need(len(set(names)) == len(names))
+        need(all(i.compress_type == 0 and i.compress_size == i.file_size for i in archive.filelist))
+        self.claim = claim = json.loads(archive.read("claim.json").decode(), object_pairs_hook=unique)
         need(claim["format"] == "exactfl certificate" and integer(claim["version"], 1, 1))
         self.Y, self.M = self.array("block_means", "<f8", 2), self.array("matrix", "<f8", 2)
         self.K, self.d, self.p = K, d, p = len(self.Y), len(self.Y[0]), len(self.M)
@@ -368,7 +380,7 @@ class Tree:
         m, s = times(rows, c), [dot(map(abs, row), h) for row in rows]
         low, high = minus(m, s), combine([1, 1], [m, s])
         if opcode == CLOSE:
-            need(sum(x > 0 for x in high) <= t or (self.n == 2 and self.mean(high) <= 0))
+            need(sum(x > 0 for x in high) <= t or (self.n == 2 and self.problem.mean(high) <= 0))
         elif opcode == CHORD:
             theta, mask, sigma = self.real("<d"), self.mask(), [0] * K
             bound = -t * theta

@@ -1,0 +1,61 @@
+"""The files in certificates/ are version 1 as it was first written. Add to them, and never remake them."""
+
+import ast
+import json
+from fractions import Fraction
+from pathlib import Path
+
+import mutation
+import pytest
+import reference_checker
+from drafts import FOLDER, SAVED, Draft
+from mutators import NAMES
+from reference_checker import ANCHOR, CHORD, CLOSE, DEFER, FIX, SIDES, SPLIT
+
+import exactfl
+import exactfl.certificate
+
+BOUNDS = json.loads((FOLDER / "bounds.json").read_text())
+
+
+@pytest.mark.parametrize("name", sorted({*BOUNDS, *SAVED}))
+def test_both_checkers_prove_the_recorded_bounds(name):
+    claim = exactfl.verify(SAVED[name], threads=1)
+    assert [claim.exact_lower, claim.exact_upper] == list(map(Fraction, BOUNDS[name]))
+    assert reference_checker.check(SAVED[name]) == mutation.claims_of(claim.certificate)
+
+
+def test_they_use_every_set_rule_and_opcode():
+    drafts = [Draft.load(path) for path in SAVED.values()]
+    rules = {point["upper"]["rule"] for draft in drafts for point in draft.claim["points"]}
+    assert rules | {draft.claim["set"] for draft in drafts} == set(NAMES)
+    chunks = [chunk for draft in drafts for point in draft.trees for chunk in draft.chunks(point)]
+    used = [{words[0] % 16 for kind, _, proof in chunks if kind == cells for words in proof} for cells in (0, 1)]
+    assert used == [set(range(CLOSE, SIDES + 1)), {CLOSE, DEFER, SPLIT, ANCHOR, CHORD, FIX}]
+    assert any(draft.arrays[f"exponents{point}"].any() for draft in drafts for point in draft.trees)
+
+
+def test_no_mutant_fools_or_crashes_a_checker(tmp_path):
+    outcomes, failures = mutation.run(2000, 0, tmp_path)
+    assert not failures
+    assert outcomes["rejected by both"] > 1400
+    assert outcomes["accepted, true by brute force"] > 10
+
+
+def test_brute_force_would_catch_a_false_claim():
+    for original in mutation.originals():
+        minimum, points = original.claims
+        if len(original.certificate.block_means) <= 11:
+            assert mutation.by_brute_force(original.certificate, original.claims) == "accepted, true by brute force"
+            lowered = minimum, [(mu, lower, lower - Fraction(1, 1000)) for mu, lower, _ in points]
+            assert mutation.by_brute_force(original.certificate, lowered) == "false claim"
+
+
+@pytest.mark.parametrize("path", sorted(Path(exactfl.certificate.__file__).parent.glob("*.py")), ids=lambda p: p.stem)
+def test_the_checker_imports_nothing_of_exactfl_but_the_errors(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for name in (prefix + alias.name for alias in node.names):
+                own = name.startswith(("exactfl.certificate.", "exactfl.errors."))
+                assert own or not name.startswith(("exactfl", ".")), name
