@@ -1,5 +1,6 @@
 """The checker of chunks that split on directions."""
 
+# ruff: noqa: SIM109  numba would compile `in` to a loop over a tuple.
 from __future__ import annotations
 
 import numpy as np
@@ -108,7 +109,7 @@ def check_cells(
         while depth >= 0:
             if position >= end:
                 return faults.TRUNCATED
-            start, word, cell = position, np.int64(words[position]), shift(pointer(stack), depth * 2 * at.axes)
+            start, word, cell = position, int(np.int64(words[position])), shift(pointer(stack), depth * 2 * at.axes)
             opcode, argument = word & OPCODE_MASK, word >> OPCODE_BITS
             position += 1 + (2 + mask_words if opcode == CHORD else 2 * mask_words if opcode == FIX else 0)
             if position > end:

@@ -84,7 +84,7 @@ def read_terms(terms: Terms, words: Pointer, at: int, end: int, opcode: int, cou
             if at + 2 > end:
                 return -1
             index, limbs = np.int64(words[at]), np.int64(words[at + 1])
-            at += 2 + limbs
+            at += 2 + int(limbs)
             if at > end or index >= limit or limbs == 0 or words[at - 1] == 0:
                 return -1
             terms.indices[i], terms.weights[i] = index, np.nan  # Floats decide nothing about it.

@@ -60,7 +60,7 @@ def live(K: int, start: int) -> int:
 
 @step
 def mask_at(mask: Pointer, start: int) -> int:
-    return np.int64(mask[start >> 5]) >> (start & 31) & 255
+    return int(np.int64(mask[start >> 5]) >> (start & 31) & 255)
 
 
 @step

@@ -29,7 +29,7 @@ def fraction(value: Rational) -> Fraction:
 def matrix_of(array: np.ndarray) -> Any:
     """A float or rational array as flint's matrix. A vector becomes one row."""
     array = np.atleast_2d(array)
-    return fmpq_mat(*array.shape, [rational(entry) for entry in array.ravel().tolist()])
+    return fmpq_mat(array.shape[0], array.shape[1], [rational(entry) for entry in array.ravel().tolist()])
 
 
 def array_of(matrix: Any) -> np.ndarray:

@@ -61,7 +61,7 @@ def _times_inverse(point: Pointer, inverse: Pointer, count: int, stride: int, co
 
 @step
 def _invert(points: Pointer, stride: int, corners: Pointer, count: int, room: Pointer) -> None:
-    """Leave a near inverse of the corners' matrix in the second part of `room`, by Gauss-Jordan elimination. Nothing trusts it."""
+    """Leave a near inverse of the corners' matrix in the second part of `room`. Nothing trusts it."""
     left, right, used = shift(room, count * stride), room, 0
     order = shift(room, 2 * count * stride)
     for i in range(count):

@@ -1,5 +1,6 @@
 """The checker of chunks that split on blocks."""
 
+# ruff: noqa: SIM109  numba would compile `in` to a loop over a tuple.
 from __future__ import annotations
 
 import numpy as np
@@ -62,7 +63,7 @@ def _apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer
         corners[i] = words[i]
     errors = set_corners(points, stride, lifted.error, corners, size, room)
     for i in range(size, size + count):
-        k = np.int64(words[i])
+        k = int(np.int64(words[i]))
         side = side_of(shift(points, k * stride), stride, blocks.status, corners, size, room, errors)
         if side == FREE:
             return faults.SIDE
@@ -100,7 +101,8 @@ def check_subsets(
         while depth >= 0:
             if at >= end:
                 return faults.TRUNCATED
-            start, opcode, argument = at, np.int64(words[at]) & OPCODE_MASK, np.int64(words[at]) >> OPCODE_BITS
+            start, word = at, int(np.int64(words[at]))
+            opcode, argument = word & OPCODE_MASK, word >> OPCODE_BITS
             at += 1
             if (opcode == STEP or opcode == SPLIT) and (argument >= blocks.K or blocks.status[argument] != FREE):
                 return faults.NOT_FREE

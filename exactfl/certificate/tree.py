@@ -153,7 +153,7 @@ class TreeChecker:
 
     @np.errstate(all="ignore")
     def check(self, chunk: Chunk, cases: np.ndarray) -> Opened:
-        K, trim, words = self.view.K, self.view.trim, np.require(chunk.words, np.uint32, "CAW")
+        K, trim, words = self.view.K, self.view.trim, np.require(chunk.words, np.uint32, ("C", "A", "W"))
         room = min(len(words), MAX_CHUNK_CASE_BYTES // case_bytes(K))
         subsets, cells = np.empty((room, K), np.int8), np.empty((room, 2 * self.axes))
         undecided, tally = np.empty((len(words) // 2 + 1, 2), np.int32), np.zeros(4, np.int64)
