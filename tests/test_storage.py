@@ -17,6 +17,7 @@ import exactfl
 from exactfl import InvalidCertificate, StorageError
 from exactfl.certificate import spool, storage
 from exactfl.certificate.claim import Certificate
+from exactfl.certificate.shelf import Shelf
 from exactfl.certificate.stream import Chunk
 
 CHUNKS = [Chunk(n % 2, 1, np.arange(length, dtype=np.uint32) + n) for n, length in enumerate([5, 20, 1, 7, 3000])]
@@ -157,6 +158,14 @@ def test_a_spool_spills_in_order_and_cleans_up(positioned, spilled, tmp_path, mo
     gc.collect()
     assert all(file.closed for file in spilled)
     assert not os.listdir(tmp_path)
+
+
+def test_reading_a_shelf_does_not_misplace_the_next_tree(spilled, monkeypatch):
+    monkeypatch.delattr(os, "preadv", raising=False)
+    shelf, parts = Shelf(), []
+    for chunk in CHUNKS:
+        parts.append(shelf.store(spool.Spool([chunk])))
+        assert [listed(part) for part in reversed(parts)][::-1] == [listed([chunk]) for chunk in CHUNKS[: len(parts)]]
 
 
 def test_a_spilled_proof_is_the_same_proof(spilled, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from exactfl.certificate.stream import Chunk
 class Shelf(Spool):
     def store(self, chunks: ChunkSource) -> ChunkSource:
         """Append a tree's chunks, and return what stands for them from now on."""
-        first, offset = len(self._index), self._file.tell() if self._file else 0
+        first, offset = len(self._index), self.bytes - self._held_bytes
         for chunk in chunks:
             self.append(chunk)
         return _Part(self, first, offset, chunks.index)

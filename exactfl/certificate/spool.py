@@ -27,7 +27,7 @@ class ChunkSource(Protocol):
 
 class Spool:
     def __init__(self, chunks: Iterable[Chunk] = ()) -> None:
-        self.bytes = 0
+        self.bytes = self._held_bytes = 0
         self._held: list[Chunk] = []
         self._index: list[tuple[int, int, int]] = []
         self._file: IO[bytes] | None = None
@@ -42,6 +42,7 @@ class Spool:
     def append(self, chunk: Chunk) -> None:
         if self.bytes + chunk.words.nbytes <= MEMORY_BYTES:
             self._held.append(chunk)
+            self._held_bytes += chunk.words.nbytes
         else:
             try:
                 if self._file is None:
@@ -74,7 +75,7 @@ def read_words(file: Any, lock: threading.Lock, offset: int, length: int) -> np.
     """Up to `length` words. Forked processes share a file's position, so it is not used where there is fork."""
     words = np.empty(length, np.uint32)
     if hasattr(os, "preadv"):
-        return words[: os.preadv(file.fileno(), [words], offset) // 4]
+        return words[: os.preadv(file.fileno(), [words.data], offset) // 4]
     with lock:
         file.seek(offset)
         return words[: file.readinto(words) // 4]
