@@ -129,14 +129,18 @@ def _mask_above(values: Pointer, K: int, level: float, ties: int, mask: Pointer)
 
 
 @step
-def _raise_highest(at: Intervals, shrunk: Pointer, mask: Pointer) -> None:
-    """A huge block counts by its upper end, since one that straddles the threshold would ruin the chords."""
+def _raise_highest(at: Intervals, shrunk: Pointer, mask: Pointer) -> float:
+    """Mask the t highest blocks, and return the floor that the t lowest are under.
+
+    A huge block counts by its upper end, since one that straddles the floor would ruin the chords.
+    """
     keys = at.slopes
     for start in range(0, at.K, LANES):
         centre = load(at.centre, start)
         store(keys, start, choose(mask_at(shrunk, start), centre + load(at.reach, start), centre))
     level = ranked(keys, at.K, at.trim)
     _mask_above(keys, at.K, level, at.trim - count_above(keys, level, at.K), mask)
+    return ranked(keys, at.K, at.K - at.trim - 1)
 
 
 @step
@@ -207,8 +211,7 @@ def search_cells(
             if closes_by_signs(at, positive):
                 verdict = CLOSE
             elif smooth:
-                level = ranked(at.centre, K, K - trim - 1)
-                _raise_highest(at, pointer(policy.shrunk), raised)
+                level = _raise_highest(at, pointer(policy.shrunk), raised)
                 verdict = CHORD if chord_bound(at, cell, level, raised) <= 0 else SPLIT
             if verdict == SPLIT and width <= policy.width:
                 if width <= _SMALLEST_CELL or _doubt(at, level, pointer(policy.distinct)) <= policy.doubt:

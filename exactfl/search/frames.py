@@ -22,6 +22,8 @@ _LARGEST_EXPONENT = 900
 
 def choose_frame(view: View, model: Model, chart: Chart, radius: float, allowance: Rational, most: int) -> Frame | None:
     """A frame with at most `most` axes and a residual within the allowance, if there is one."""
+    if np.linalg.matrix_rank(model.rows[: 4 * most + 8], rtol=1e-6) > most:
+        return None
     points = model.to_native(model.rows) if chart.basis is None else model.to_native(model.rows) @ chart.basis
     lengths = np.linalg.norm(points, axis=1)
     typical = max(np.median(lengths), radius, 2.0**-40)
@@ -106,8 +108,17 @@ def _mask(flags: np.ndarray) -> np.ndarray:
     return np.packbits(np.append(flags, np.zeros(-len(flags) % 32, bool)), bitorder="little").view(np.uint32)
 
 
-def policy_for(checker: TreeChecker) -> Policy:
+def opposed_blocks(model: Model) -> np.ndarray:
+    """Huge blocks that point almost opposite ways. They trade places in a slab too thin for cells to resolve."""
+    huge, opposed = np.flatnonzero(model.exponents > 8), np.zeros(model.K, bool)
+    if len(huge) > 1:
+        units = model.rows[huge] / np.linalg.norm(model.rows[huge], axis=1, keepdims=True)
+        opposed[huge] = (units @ units[:: len(huge) // 256 + 1].T).min(axis=1) < -1 + 1e-5
+    return opposed
+
+
+def policy_for(checker: TreeChecker, opposed: np.ndarray) -> Policy:
     K, axes = checker.view.K, checker.axes
     spread = float(np.median(np.abs(checker.coordinates[:axes, :K]).sum(axis=0)))
     doubt, width = (2 * axes, 2.0**-5) if checker.view.middle <= 2 else (axes, 2.0**-8)
-    return Policy(doubt, width, spread, _mask(checker.twins[0] < 0), _mask(checker.exponents > 0))
+    return Policy(doubt, width, spread, _mask((checker.twins[0] < 0) & ~opposed), _mask(checker.exponents > 0))

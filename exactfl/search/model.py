@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.geometry import EUCLIDEAN, SUM, View
+from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM, View
 from exactfl.certificate.jit import step
 from exactfl.certificate.lanes import Pointer, aligned, pad_rows, padded, pointer
 
 OPEN, ADMISSIBLE, SHUT = 0.0, 1.0, 2.0  # Gates: may a variable at zero take weight?
+NUMPY_ORDERS = {SUM: 1, EUCLIDEAN: 2, MAX: np.inf}
 _WILD_EXPONENT = 4
 _LARGEST_CAP_EXPONENT = 600
 

@@ -31,7 +31,7 @@ from exactfl.certificate.tree import Opened, TreeChecker
 from exactfl.errors import InvalidCertificate
 from exactfl.search.cells import search_cells
 from exactfl.search.exact_oracle import exact_oracle
-from exactfl.search.frames import anchors_for, policy_for
+from exactfl.search.frames import anchors_for, opposed_blocks, policy_for
 from exactfl.search.local import local_maxima, wander
 from exactfl.search.model import Model, room_for_oracle
 from exactfl.search.separation import first_state
@@ -72,7 +72,7 @@ class Prover:
         self.checker, self.model, self.root = checker, model, root
         self.most_cases = MAX_CHUNK_CASE_BYTES // case_bytes(model.K) // 4
         if root == CELLS:
-            self.anchors, self.policy = anchors_for(checker), policy_for(checker)
+            self.anchors, self.policy = anchors_for(checker), policy_for(checker, opposed_blocks(model))
 
     def _frame_duals(self) -> np.ndarray:
         """Row j is a direction whose heights are the blocks' coordinates on axis j, in least squares."""

@@ -2,7 +2,7 @@
 
 A state is a dual-simplex tableau for an affine function that is at least 1 on kept blocks and at most -1 on
 dropped ones. Row i holds each block's rate as corner i's margin grows, with the row's cost in column K.
-Then come the function's values, and the corners, where -1 marks a row that no block holds yet.
+Then come the function's values, the corners (-1 in a row that no block holds yet), and each block's margin.
 """
 
 from __future__ import annotations
@@ -36,7 +36,6 @@ from exactfl.search.vectors import add_multiple, find, scale
 from exactfl.search.writer import LENGTH, Writer, write
 
 _CLEAR = 1e-7  # A smaller weight may have the wrong sign.
-_GIVEN_UP = -2.0
 
 
 class Separation(NamedTuple):
@@ -47,8 +46,8 @@ class Separation(NamedTuple):
 
 def first_state(points: np.ndarray, axes: int) -> np.ndarray:
     K = len(points)
-    state = aligned(axes + 3, max(padded(K + 1), padded(axes + 1)))
-    state[: axes + 1, :K], state[-1] = points[:, : axes + 1].T, -1.0
+    state = aligned(axes + 4, max(padded(K + 1), padded(axes + 1)))
+    state[: axes + 1, :K], state[-2], state[-1] = points[:, : axes + 1].T, -1.0, 1.0
     return state
 
 
@@ -58,7 +57,9 @@ def _worst(shape: Separation, state: Pointer, blocks: Blocks, scratch: Pointer) 
     values, worst = shift(state, shape.rows * shape.stride), splat(_CLEAR)
     for i in range(0, blocks.K, LANES):
         value = load(values, i)
-        error = splat(1.0) - choose(bytes_equal(blocks.status, i, KEPT), value, splat(0.0) - value)
+        error = load(values, 2 * shape.stride + i) - choose(
+            bytes_equal(blocks.status, i, KEPT), value, splat(0.0) - value
+        )
         error = choose(~bytes_equal(blocks.status, i, FREE) & live(blocks.K, i), error, splat(0.0))
         store(scratch, i, error)
         worst = larger(error, worst)
@@ -104,7 +105,7 @@ def _assign_implied(shape: Separation, state: Pointer, blocks: Blocks, out: Writ
 def separable(shape: Separation, state: Pointer, blocks: Blocks, out: Writer, scratch: Pointer, work: Pointer) -> bool:
     """Write what the sides of the assigned blocks imply. False if that is a contradiction."""
     values, corners = shift(state, shape.rows * shape.stride), shift(state, (shape.rows + 1) * shape.stride)
-    if not shape.rows or corners[0] == _GIVEN_UP or out.tally[LENGTH] > out.limit:
+    if not shape.rows or out.tally[LENGTH] > out.limit:
         return True
     for _ in range(10 * shape.rows + 20):
         work[0] += 40 + shape.rows * (4 + shape.stride / 12)
@@ -123,7 +124,8 @@ def separable(shape: Separation, state: Pointer, blocks: Blocks, out: Writer, sc
             return True
         if pivot < 0:
             if unheld or opposed < shape.rows:
-                break  # Ties: the blocks may all lie in the hyperplane.
+                values[2 * shape.stride + k] = -np.inf  # Ties: it may lie in the hyperplane, so leave it out.
+                continue
             start = out.tally[LENGTH]
             _write_corners(shape, state, out)
             _write_block(out, start, k)
@@ -139,5 +141,4 @@ def separable(shape: Separation, state: Pointer, blocks: Blocks, out: Writer, sc
                 other[blocks.K] = max(other[blocks.K], 0.0)
         entries[blocks.K] = 1.0 if corners[pivot] < 0 else entries[blocks.K]
         corners[pivot] = k
-    corners[0] = _GIVEN_UP
     return True

@@ -48,7 +48,7 @@ def search_subsets(
         pointer(splits[2]),
         pointer(splits[3]),
         pointer(separations),
-        Separation(max(len(first_sides) - 2, 0), first_sides.shape[1], first_sides.size),
+        Separation(max(len(first_sides) - 3, 0), first_sides.shape[1], first_sides.size),
         len(suspects[0]),
         pointer(suspects[0]),
         pointer(suspects[1]),

@@ -34,7 +34,7 @@ _UNASKED = {
 def resolution(session: Session) -> Rational:
     assert session.best
     view = session.best.view
-    noise = scales.NOISE * scales.spread(view) if session.problem.S.convex else 0
+    noise = scales.noise(view, session.best.upper.value) if session.problem.S.convex else 0
     return scales.rounding(view) + 4 * noise
 
 

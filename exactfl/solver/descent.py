@@ -14,12 +14,13 @@ from exactfl.certificate.geometry import EUCLIDEAN
 from exactfl.search.curvature import curvature
 from exactfl.search.local import Maxima, local_maxima, wander
 from exactfl.solver.cuts import Cuts
+from exactfl.solver.refinement import sharpen
 from exactfl.solver.session import Session
 
 _SLICE = 2e7  # Units of work between looks at the clock.
 _VALLEY_STEP, _LONGEST_STEP = 16.0, 64.0
 _NEAR = 0.9  # A direction this close to the level may matter later.
-_MOST_STEPS = 3000
+_MOST_STEPS, _MOST_EXACT_STEPS = 3000, 40
 _JOBS_AT_ONCE = 8
 _CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
 
@@ -30,7 +31,7 @@ class Descent:
         self.x = np.zeros(cuts.dimension)
         self.support, self.weights = np.zeros(0, np.int64), np.zeros(0)
         self.work = 0.0
-        self._seed = 0
+        self._seed, self._exact_only = 0, False
         self._step_size = 1.0
         self._hessian: np.ndarray | None = None
         self._in_master = np.zeros(0, np.int64)
@@ -75,6 +76,16 @@ class Descent:
                 break
         self._seed += count
         return self.level > before * (1 + 0.1 * self.session.tol) + self.noise
+
+    def _climb_exactly(self, x: np.ndarray, numbers: np.ndarray) -> None:
+        sharpen(self.cuts, self.session.view(self.cuts.point_of(x)), numbers.tolist(), self.session.tick)
+
+    def distrust_floats(self, *, every_cut: bool) -> None:
+        """Replace the active cuts by exact ones. With `every_cut`, the next `converge` uses no others."""
+        self._climb_exactly(self.x, self.support)
+        rounded = set(range(self.cuts.count) if every_cut else self.support.tolist()).difference(self.cuts.exact)
+        self.cuts.retire(np.array(list(rounded), np.int64))
+        self._exact_only = every_cut
 
     def _proximal_step(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """min ‖step‖²_metric + (model at x + step)², in units of the level: a least-distance problem, so one NNLS."""
@@ -132,7 +143,8 @@ class Descent:
     def converge(self, tolerance: float, budget: float = np.inf) -> None:
         """Step until the level is within the relative tolerance of a lower bound."""
         cuts, end, idle, misses, least = self.cuts, self.work + budget, 0, 0, np.inf
-        for _ in range(_MOST_STEPS):
+        exact_only, self._exact_only = self._exact_only, False
+        for _ in range(_MOST_EXACT_STEPS if exact_only else _MOST_STEPS):
             level = self.level
             if level <= self.noise or self.work > end:
                 return
@@ -148,7 +160,7 @@ class Descent:
             shortfall = self.shortfall(self.support, self.weights)
             idle, least = (0, shortfall) if shortfall < 0.9 * least else (idle + 1, least)
             if not shortfall > tolerance * level + self.noise / 2 or (
-                idle > (25 if least < 1e-5 * level + 64 * self.noise else 400)
+                idle > (15 if least < 1e-5 * level + 64 * self.noise else 100)
             ):
                 return
             trial = self.x + step
@@ -158,13 +170,16 @@ class Descent:
             numbers = np.array(
                 list(dict.fromkeys([*self.support.tolist(), *cuts.highest(trial, cuts.dimension + 6).tolist()]))
             )
-            found, fresh = self.climb(trial, cuts.directions[numbers])
+            if exact_only:
+                self._climb_exactly(trial, self.support)
+            else:
+                found, fresh = self.climb(trial, cuts.directions[numbers])
             level, reached = self.level, cuts.level(trial)
             blur = 2.0**-49 * level + self.noise / 4
             if reached <= level - 0.05 * (level - predicted) + blur:
                 good = self._hessian is not None or reached <= level - 0.6 * (level - predicted) + blur
                 self.x, self._step_size, misses = trial, min(self._step_size * (3 if good else 1), _LONGEST_STEP), 0
-                if self.model.order == EUCLIDEAN:
+                if self.model.order == EUCLIDEAN and not exact_only:
                     cuts.retire_stale(fresh, trial, self.noise)
                     self._bend(found)
             else:  # One miss is normal: its cuts correct the next step.

@@ -99,7 +99,7 @@ class _End:
         """One round of cutting planes, or else note that the local search finds no cut."""
         session, view = self.session, self._solve()
         session.rounds += 1
-        noise = scales.rounding(view) + scales.NOISE * scales.spread(view)
+        noise = scales.rounding(view) + scales.noise(view, scales.spread(view))
         threshold = round_up(self.level * (1 + rational(self.tol) / 2) + noise)
         starts = np.vstack([self.starts, pool.as_starts(session.geometry, self.directions.pick(self.basis))])
         for widely in (False, True):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.backends import Backend
-from exactfl.certificate.bounds import directions_bound, projection_bounds
+from exactfl.certificate.bounds import directions_bound, distance_bound, projection_bounds
 from exactfl.certificate.claim import LowerBound
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import EUCLIDEAN, View
@@ -27,12 +27,12 @@ from exactfl.solver import scales
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.descent import Descent
 from exactfl.solver.proving import Proofs, offer_norms
-from exactfl.solver.refinement import exact_optimum, sharpen
+from exactfl.solver.refinement import exact_optimum
 from exactfl.solver.session import Session, Stop
 
 _LOCAL_WORK = 1.2e9
 _ROUGH = 3e-3
-_MOST_REFINEMENTS = 7
+_MOST_REFINEMENTS = 4
 
 
 def coordinate_median(block_means: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ class Minimiser:
         """Begin a descent around a point, in units that suit `value`, keeping the directions found so far."""
         model, old = Model(view, scales.choose_unit(view, value)), self.descent
         cuts = Cuts(view, model, self.chart)
-        noise = nearest(scales.NOISE * scales.spread(view) * power_of_two(-model.unit))
+        noise = nearest(scales.noise(view, scales.spread(view)) * power_of_two(-model.unit))
         descent = self.descent = Descent(self.session, cuts, self.backend, noise)
         axes = np.eye(model.width) if cuts.basis is None else cuts.basis.T
         descent.climb(descent.x, np.vstack([axes, -axes]), ascend=False)
@@ -139,7 +139,7 @@ class Minimiser:
             session.offer_lower(proved_lower(session, view, directions, level * (1 - power_of_two(-50)), balance=True))
         view = session.view(mu if session.exact else floats(mu))
         offer_norms(session, view)
-        return view, level if session.exact else max(level, self._level_at(descent, view))
+        return view, level + distance_bound(session.geometry, mu, view.mu)
 
     def _level_at(self, descent: Descent, view: View) -> Rational:
         return self._value(descent.cuts.level(descent.cuts.locate(view.mu)))
@@ -152,13 +152,12 @@ class Minimiser:
             descent.consult_backend()
             view = self._offer(descent)
             level = self._level_at(descent, view)
-            room = rational(0.7 * session.tol) * level + scales.rounding(view) + 2 * scales.NOISE * scales.spread(view)
+            room = rational(0.7 * session.tol) * level + scales.rounding(view) + scales.noise(view, level) * 3 / 2
             if not session.exact and (level - session.best.lower.value <= room or attempt == _MOST_REFINEMENTS):
                 break
             if descent.model.order != EUCLIDEAN:
                 return self._propose_exactly(descent, view)
-            sharpen(descent.cuts, view, descent.support.tolist(), session.tick)
-            descent.cuts.retire(descent.support)
+            descent.distrust_floats(every_cut=attempt > 0)
             descent.converge(0.1 * session.tol)
         return view, level
 
@@ -213,7 +212,7 @@ class Minimiser:
             self._settle(descent, effort, max(_LOCAL_WORK, session.time_limit * 2e8))
             view, level = self._propose(descent)
             self._offered = True
-            lower, noise = session.best.lower.value, scales.NOISE * scales.spread(view)
+            lower, noise = session.best.lower.value, scales.noise(view, level)
             room = rational(session.tol) * lower
             radius = level if session.exact else max(lower + room * 7 / 8, level + margin * (room / 16 + noise))
             proofs = Proofs(session, self.chart, view, level, self.highest_directions())

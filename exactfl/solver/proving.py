@@ -20,9 +20,9 @@ from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.search.complete import CompleteSearch, ProofTooLarge
 from exactfl.search.estimate import work_left
-from exactfl.search.frames import choose_frame
+from exactfl.search.frames import choose_frame, opposed_blocks
 from exactfl.search.method import most_cell_axes, most_separation_axes
-from exactfl.search.model import Model
+from exactfl.search.model import NUMPY_ORDERS, Model
 from exactfl.search.pieces import Prover, Violation
 from exactfl.solver.scales import choose_unit
 from exactfl.solver.session import Session, Stop
@@ -53,7 +53,11 @@ def _mirror(view: View, model: Model, radius: float) -> np.ndarray | None:
     partners = np.empty(view.K, np.int64)
     partners[order] = order[::-1]
     rows = model.rows * model.arrays.columns[model.width + 2, : view.K, None]
-    return partners if np.abs(rows + rows[partners]).max() <= 2 * radius + 2.0**-48 else None
+    return (
+        partners
+        if np.linalg.norm(rows + rows[partners], NUMPY_ORDERS[model.order], axis=1).max() <= 2 * radius + 2.0**-48
+        else None
+    )
 
 
 class Proofs:
@@ -74,7 +78,7 @@ class Proofs:
 
     def _by_rule(self, radius: Rational) -> bool:
         session, view, scaled = self.session, self.view, self._in_units(radius)
-        norms = np.abs(self.model.rows).max(axis=1)
+        norms = np.linalg.norm(self.model.rows, NUMPY_ORDERS[self.model.order], axis=1)
         if np.sort(norms)[view.trim : view.K - view.trim].mean() <= scaled + 2.0**-60:
             offer_norms(session, view, exact=True)
         if (partners := _mirror(view, self.model, scaled)) is not None:
@@ -85,6 +89,8 @@ class Proofs:
     def _search(self, radius: Rational, allowance: Rational) -> CompleteSearch:
         view, model = self.view, self.model
         frame, for_cells = None, most_cell_axes(view.K, view.middle, model.order)
+        if for_cells > 2 and view.K < 64 and opposed_blocks(model).any():
+            for_cells = 2
         if most := max(for_cells, most_separation_axes(view.K, view.middle)):
             frame = choose_frame(view, model, self.chart, self._in_units(radius), allowance / 2, most)
         root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS

@@ -8,8 +8,9 @@ from exactfl.certificate.bounds import projection_bounds
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import View, norms_up
 from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
+from exactfl.search.model import NUMPY_ORDERS
 
-NOISE = power_of_two(-48)  # Times the spread: what float arithmetic on the block means cannot tell apart.
+_NOISE, _NEAR_ZERO = power_of_two(-48), power_of_two(-30)
 _MOST_PROBES = 16
 
 
@@ -20,7 +21,7 @@ def exponent_of(value: Rational) -> int:
 def ranked_norm(view: View, rank: int) -> Rational:
     """About the norm that `rank` blocks exceed, even where it overflows a float."""
     rows, exponents = view.native
-    sizes = np.linalg.norm(rows.high, {1: 1, 2: 2, 3: np.inf}[view.geometry.order], axis=1)
+    sizes = np.linalg.norm(rows.high, NUMPY_ORDERS[view.geometry.order], axis=1)
     k = np.argpartition(-(exponents + np.log2(sizes)), rank)[rank]
     return rational(float(sizes[k])) * power_of_two(exponents[k]) if np.isfinite(sizes[k]) else ZERO
 
@@ -28,6 +29,12 @@ def ranked_norm(view: View, rank: int) -> Rational:
 def spread(view: View) -> Rational:
     """The median distance of the block means from the point."""
     return ranked_norm(view, view.K // 2)
+
+
+def noise(view: View, value: Rational) -> Rational:
+    """What float arithmetic cannot tell from a value of H. A value near 0 is all that is left of a long sum."""
+    size = max(spread(view), value)
+    return _NOISE * size * (1 + view.middle // 4 if value < _NEAR_ZERO * size else 1)
 
 
 def rounding(view: View) -> Rational:

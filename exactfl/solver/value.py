@@ -54,7 +54,7 @@ def _climb(
     if not len(values) or not 0 < values[0] < np.inf:
         return known, ZERO
     level, native = rational(float(values[0])) * power_of_two(model.unit), model.to_native(directions)
-    hoped = level * (1 - rational(session.tol) / 8) - scales.NOISE * scales.spread(view)
+    hoped = level * (1 - rational(session.tol) / 8) - scales.noise(view, level)
     lower = proved_lower(session, view, coefficients_of(view.geometry, native[:1]), hoped, balance=False)
     if lower.value < hoped:
         answer = exact_oracle(view, np.argsort(model.heights(directions[0]))[view.trim :].tolist(), session.tick)
@@ -69,12 +69,12 @@ def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -
     assert session.best
     if not session.best.upper.value:
         return
-    level, noise = scales.first_guess(view), scales.NOISE * scales.spread(view)
+    level = scales.first_guess(view)
     effort, margin = first_effort(view), 1
     while True:
         known, level = _climb(session, view, level, known, effort)
         lower = session.best.lower.value
-        room = rational(session.tol) * lower
+        room, noise = rational(session.tol) * lower, scales.noise(view, lower)
         radius = session.stated(lower + margin * (room * 7 / 8 + 2 * noise), up=True)
         proofs = Proofs(session, chart, view, lower, known)
         violations = proofs.prove(radius, room / 32 + noise)
