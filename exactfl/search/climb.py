@@ -22,7 +22,7 @@ def _doubt(o: Oracle, direction: Pointer, k: int) -> float:
     size = o.blur
     for j in range(o.width):
         size += abs(direction[j] * o.rows[k * o.row_stride + j])
-    return _ROUNDING * size
+    return _ROUNDING * size + 2.0**-985  # The floor covers underflow, and blocks larger than their cap says.
 
 
 @step

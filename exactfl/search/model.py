@@ -18,7 +18,7 @@ from exactfl.certificate.lanes import Pointer, aligned, pad_rows, padded, pointe
 OPEN, ADMISSIBLE, SHUT = 0.0, 1.0, 2.0  # Gates: may a variable at zero take weight?
 NUMPY_ORDERS = {SUM: 1, EUCLIDEAN: 2, MAX: np.inf}
 _WILD_EXPONENT = 4
-_LARGEST_CAP_EXPONENT = 600
+_LARGEST_CAP_EXPONENT = 1000
 
 
 class Arrays(NamedTuple):

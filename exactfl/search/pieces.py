@@ -15,7 +15,7 @@ from exactfl.certificate.blocks import room_for_blocks
 from exactfl.certificate.cores import room_for_terms
 from exactfl.certificate.intervals import room_for_intervals
 from exactfl.certificate.lanes import LANES, aligned, padded
-from exactfl.certificate.rationals import Rational, power_of_two
+from exactfl.certificate.rationals import Rational, power_of_two, rational
 from exactfl.certificate.stream import (
     CELLS,
     DROPPED,
@@ -41,7 +41,7 @@ from exactfl.search.writer import LENGTH, NODES, SUSPECTS
 _CHUNK_WORDS = 1 << 21
 _STACK_BYTES = 1 << 26
 _MOST_SUSPECTS = 16
-_CLEARLY = 1 + 1e-12
+_CLEARLY = 1 + 2.0**-44
 _EXACT_WORK = 1e6
 
 
@@ -49,9 +49,9 @@ _EXACT_WORK = 1e6
 class Violation:
     """Directions above the radius: native floats, and exact coefficients where floats could not show it."""
 
+    value: Rational  # about the highest trimmed mean among them
     directions: list[np.ndarray] = field(default_factory=list)
     exact: list[np.ndarray] = field(default_factory=list)
-    exact_value: Rational | None = None
 
 
 @dataclass
@@ -96,8 +96,11 @@ class Prover:
         return Piece(found.work, violation=self._violation(found.directions, found.values))
 
     def _violation(self, directions: np.ndarray, values: np.ndarray) -> Violation | None:
-        violated = directions[values > self.checker.table.radius * _CLEARLY + 2.0**-50]
-        return Violation(list(self.model.to_native(violated))) if len(violated) else None
+        violated = values > self.checker.table.radius * _CLEARLY + 2.0**-50
+        if not violated.any():
+            return None
+        value = rational(min(float(values[violated].max()), 1e300)) * power_of_two(self.model.unit)
+        return Violation(value, list(self.model.to_native(directions[violated])))
 
     def _climb_from(self, suspects: np.ndarray) -> Violation | None:
         found = local_maxima(self.model.arrays, suspects, budget=3e7)
@@ -178,7 +181,7 @@ class Prover:
                 order = np.lexsort([self.model.heights(direction), self.model.mass < 1])
                 answer = exact_oracle(checker.view, order[allowed[order]].tolist(), tick)
                 if answer.value > checker.radius:
-                    return Violation(exact=[answer.direction], exact_value=answer.value)
+                    return Violation(answer.value, exact=[answer.direction])
                 weights = {
                     index: weight * power_of_two(checker.exponents[index] if index < K else -checker.unit)
                     for index, weight in answer.terms.items()

@@ -100,6 +100,12 @@ class Minimiser:
             cuts.add_exact(list(old.cuts.exact.values()))
         return descent
 
+    def _rescaled(self, descent: Descent, view: View, value: Rational) -> Descent:
+        """Begin again if H has turned out far larger than the unit, as the blocks that matter are then shrunk."""
+        if value * view.middle <= self._value(8.0):
+            return descent
+        return self._restart(self.session.view(floats(view.mu)), value)
+
     def _value(self, level: float) -> Rational:
         assert self.descent
         return rational(level) * power_of_two(self.descent.model.unit)
@@ -162,15 +168,11 @@ class Minimiser:
         return view, level
 
     def _absorb(self, descent: Descent, view: View, violations: list[Violation]) -> Descent:
-        value = max((violation.exact_value or ZERO for violation in violations), default=ZERO)
-        if value > self._value(256.0):
-            descent = self._restart(self.session.view(floats(view.mu)), value)
+        descent = self._rescaled(descent, view, max(violation.value for violation in violations))
         x, model = descent.cuts.locate(view.mu), descent.model
         descent.cuts.add_exact([direction for violation in violations for direction in violation.exact])
         if directions := [direction for violation in violations for direction in violation.directions]:
             descent.climb(x, model.from_native(np.array(directions)), ascend=False)
-        if descent.level > 256:
-            return self._restart(self.session.view(floats(view.mu)), self._value(descent.level))
         return descent
 
     def highest_directions(self) -> np.ndarray:
@@ -201,6 +203,7 @@ class Minimiser:
         self._offered = False
         effort = first_effort = min(400.0 * model.K * (model.width + 4) ** 2, _LOCAL_WORK / 50)
         descent.explore(effort / 4)
+        descent = self._rescaled(descent, descent.cuts.view, self._value(descent.level))
         if not complete:
             self._settle(descent, effort / 2, _LOCAL_WORK / 2)
             self._settle(descent, min(20 * effort, _LOCAL_WORK / 30), _LOCAL_WORK - descent.work)

@@ -83,10 +83,10 @@ def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -
         found = [direction for violation in violations for direction in violation.directions]
         for violation in violations:
             for direction in violation.exact:
-                session.offer_lower(proved_lower(session, view, direction[None], violation.exact_value, balance=False))
+                session.offer_lower(proved_lower(session, view, direction[None], violation.value, balance=False))
                 found.append(native_of(view.geometry, direction[None])[0])
         known, effort = np.vstack([found, known]), max(effort, 0.1 * proofs.work)
-        known, level = _climb(session, view, max(level, session.best.lower.value), known, 0.0)
+        known, level = _climb(session, view, max(violation.value for violation in violations), known, 0.0)
         margin *= 1 if session.best.lower.value > lower else 2
 
 
