@@ -10,7 +10,7 @@ from exactfl.certificate.jit import kernel, step
 from exactfl.certificate.lanes import LANES, Pointer, above, bytes_equal, first_bit, load, pointer, shift, splat
 from exactfl.certificate.stream import DROPPED, KEPT
 from exactfl.search import oracle
-from exactfl.search.model import Arrays, Oracle, open_oracle
+from exactfl.search.model import WORK, WORK_LIMIT, Arrays, Oracle, open_oracle
 from exactfl.search.vectors import add_multiple, combine, copy, count_above, dot, ranked, scale, scramble, trimmed_mean
 
 _ROUNDING = 2.0**-49  # Of a shrunk block's height, relative to its size, when the direction is stored and used.
@@ -32,7 +32,7 @@ def _heights(o: Oracle, direction: Pointer, heights: Pointer, benefit: float) ->
     for k in range(o.K if o.shrunk else 0):
         if o.mass[k] < 1:
             heights[k] = (heights[k] + benefit * _doubt(o, direction, k)) * o.cap[k]
-    o.work[0] += o.K * (1 + o.width / 16)
+    o.work[WORK] += o.K * (1 + o.width / 16)
 
 
 @step
@@ -77,7 +77,7 @@ def _score(o: Oracle, facets: np.ndarray, direction: Pointer, heights: Pointer) 
     level = ranked(heights, o.K, o.trim)
     _nudge(o, direction, level if abs(level) < 1e3 else 0.0)
     _heights(o, direction, heights, -1.0)
-    o.work[0] += 8 * o.K
+    o.work[WORK] += 8 * o.K
     return trimmed_mean(heights, o.K, o.trim)
 
 
@@ -96,7 +96,7 @@ def _keep_highest(o: Oracle, heights: Pointer) -> bool:
         while wrong:
             lane, wrong = first_bit(wrong), wrong & (wrong - 1)
             o.status[i + lane] = KEPT if kept >> lane & 1 else DROPPED
-    o.work[0] += 100 + 2 * o.K
+    o.work[WORK] += 100 + 2 * o.K
     return changed != 0
 
 
@@ -108,7 +108,7 @@ def _ascend(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, r
         _heights(o, direction, heights, 1e3)
         if count == 0 and banned >= 0:
             heights[banned] = -1e300
-        if (count and o.work[0] > o.work[1]) or (not _keep_highest(o, heights) and count):
+        if (count and o.work[WORK] > o.work[WORK_LIMIT]) or (not _keep_highest(o, heights) and count):
             break
         if count == 0 and banned < 0:
             oracle.start(o, state, heights, False)
@@ -173,10 +173,10 @@ def climb(
     within the budget and of rows filled.
     """
     o = open_oracle(arrays, pointer(status), oracle_room)
-    o.work[1] = 2 * budget
+    o.work[WORK_LIMIT] = 2 * budget
     heights, current, trial, count = pointer(room[0]), pointer(room[2]), pointer(room[3]), len(starts)
     for number in range(len(starts)):
-        if o.work[0] > budget:
+        if o.work[WORK] > budget:
             return number, count
         direction = pointer(found[number])
         for j in range(o.width):
@@ -193,7 +193,7 @@ def climb(
         values[number] = _score(o, arrays.facets, direction, heights)
         copy(current, direction, o.row_stride)
         for _ in range(kicks if o.trim and value > 0 else 0):
-            if o.work[0] > budget:
+            if o.work[WORK] > budget:
                 break
             copy(trial, current, o.row_stride)
             seed = scramble(seed)

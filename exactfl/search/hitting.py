@@ -14,7 +14,7 @@ from exactfl.certificate.lanes import (
 from exactfl.certificate.stream import CLOSE, DEFER, DROPPED, FREE
 from exactfl.search import oracle
 from exactfl.search.branching import Stack, goal_of, lowest_free, report, split, take_other_branch
-from exactfl.search.model import Oracle
+from exactfl.search.model import WORK, Oracle
 from exactfl.search.separation import separable
 from exactfl.search.vectors import combine, copy
 from exactfl.search.writer import LENGTH, NODES, Writer, exhausted, write, write_core
@@ -42,7 +42,7 @@ def _count_free(o: Oracle, terms: Terms, count: int, found: Pointer) -> int:
                 found[2 * at], found[2 * at + 1] = found[2 * at - 2], found[2 * at - 1]
                 at -= 1
             found[2 * at], found[2 * at + 1], free = terms.indices[i], key, free + 1
-    o.work[0] += 4 * count
+    o.work[WORK] += 4 * count
     return free
 
 
@@ -99,7 +99,7 @@ def _branch_on_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
     state, found, avoided = shift(stack.states, level * o.state_size), stack.ranks, -1
     inherits, alive = level > 0, _possible(o, out, blocks, stack, depth)
     while alive:
-        if exhausted(out, o.work[0], stack.most_suspects) or level + 2 >= stack.levels:
+        if exhausted(out, o.work[WORK], stack.most_suspects) or level + 2 >= stack.levels:
             write(out, DEFER, 0)
             return depth
         if inherits:

@@ -22,7 +22,7 @@ from exactfl.certificate.lanes import (
 from exactfl.certificate.stream import BASE, CLOSE, DEFER, DROPPED, FREE, KEPT, STEP
 from exactfl.search import nearest, oracle, simplex
 from exactfl.search.branching import Stack, goal_of, lowest_free, report, split, take_other_branch
-from exactfl.search.model import OPEN, Oracle
+from exactfl.search.model import OPEN, WORK, Oracle
 from exactfl.search.writer import LENGTH, NODES, Writer, draft_narrow, exhausted, write, write_core
 
 
@@ -50,7 +50,7 @@ def _drop_by_one_step(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stat
             elif not write_core(out, terms, simplex.support(o, state, terms, k, lengths[k]), after[k] + 1e-8, o.middle):
                 continue
             assign(blocks, k, DROPPED)
-            o.work[0] += 20
+            o.work[WORK] += 20
 
 
 @step
@@ -92,7 +92,7 @@ def keep_until_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
             pass
         elif impossible(blocks):
             write(out, CLOSE, 0)
-        elif exhausted(out, o.work[0], stack.most_suspects) or level + 1 == stack.levels:
+        elif exhausted(out, o.work[WORK], stack.most_suspects) or level + 1 == stack.levels:
             write(out, DEFER, 0)
         elif drops_left(blocks) == 0 or blocks.counts[KEPT] >= o.K - o.trim:
             everything = drops_left(blocks) == 0

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import os
+from exactfl.certificate.geometry import EUCLIDEAN
+
+# The least K at which cells win, in 1, 2, … dimensions. Up to 7 these are measured crossovers, and then extrapolated.
+_CELLS_FROM = {
+    ("median", "polytope"): (20, 40, 44, 48, 54, 66, 80, 105, 140),
+    ("median", "ellipsoid"): (20, 40, 44, 48, 64, 92, 130, 190),
+    ("smooth", "polytope"): (12, 18, 24, 26, 30, 36, 43, 53, 66),
+    ("smooth", "ellipsoid"): (12, 18, 24, 29, 37, 45, 56, 70),
+}
 
 
 def most_cell_axes(K: int, middle: int, order: int) -> int:
     """The largest dimension of the data at which cells beat subsets. 0 if they never do."""
-    if "FORCE" in os.environ:
-        return int(os.environ["FORCE"])
-    thresholds = (16, 40, 60, 90, 130, 250, 400) if middle <= 2 else (12, 18, 22, 26, 34, 44, 56)
-    return sum(K >= threshold for threshold in thresholds)
+    thresholds = _CELLS_FROM["median" if middle <= 2 else "smooth", "ellipsoid" if order == EUCLIDEAN else "polytope"]
+    return sum(threshold <= K for threshold in thresholds)
 
 
 def most_separation_axes(K: int, middle: int) -> int:
     """The largest dimension at which the subset search gains by asking for a separating hyperplane."""
-    if "SEP" in os.environ:
-        return int(os.environ["SEP"])
     return min(K // 3, 15) if middle > 2 and K > 16 else 0

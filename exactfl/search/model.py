@@ -17,6 +17,7 @@ from exactfl.certificate.lanes import Pointer, aligned, pad_rows, padded, pointe
 
 OPEN, ADMISSIBLE, SHUT = 0.0, 1.0, 2.0  # Gates: may a variable at zero take weight?
 NUMPY_ORDERS = {SUM: 1, EUCLIDEAN: 2, MAX: np.inf}
+WORK, WORK_LIMIT, RADIUS = range(3)  # The places in `Oracle.work`.
 _WILD_EXPONENT = 4
 _LARGEST_CAP_EXPONENT = 1000
 

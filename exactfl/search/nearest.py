@@ -32,7 +32,7 @@ from exactfl.certificate.lanes import (
     store,
 )
 from exactfl.certificate.stream import DROPPED, FREE
-from exactfl.search.model import ADMISSIBLE, OPEN, SHUT, Oracle
+from exactfl.search.model import ADMISSIBLE, OPEN, SHUT, WORK, Oracle
 from exactfl.search.vectors import add_multiple, combine, copy, dot, fill, find, scale
 
 _WEIGHTS, _GATES, _SIDES, _ACTIVE = range(4)
@@ -148,7 +148,7 @@ def _step(o: Oracle, state: Pointer, leaving: int) -> bool:
     add_multiple(state, length, target, o.row_stride)
     if blocker >= 0:
         _retire(o, state, blocker, 1.0 if change[blocker] > 0 else -1.0)
-    o.work[0] += 50 + size * (12 + o.row_stride / 2)
+    o.work[WORK] += 50 + size * (12 + o.row_stride / 2)
     return blocker < 0
 
 
@@ -157,7 +157,7 @@ def _heights(o: Oracle, state: Pointer) -> Pointer:
     """<z_k, point> for each block."""
     heights = shift(o.scratch, 3 * o.scratch_stride)
     combine(heights, state, o.width, o.columns, o.block_stride)
-    o.work[0] += 20 + o.width * o.block_stride / 20
+    o.work[WORK] += 20 + o.width * o.block_stride / 20
     return heights
 
 
@@ -207,7 +207,7 @@ def start(o: Oracle, state: Pointer, chosen: Pointer) -> None:
         add_multiple(state, o.cap[k], shift(o.rows, k * o.row_stride), o.row_stride)
     state[o.width], _part(o, state, _ACTIVE)[_THRESHOLD] = 0.0, np.nan
     _activate(o, state, int(chosen[0]))
-    o.work[0] += 50 + o.K + o.middle * o.row_stride / 4
+    o.work[WORK] += 50 + o.K + o.middle * o.row_stride / 4
 
 
 @step
@@ -252,7 +252,7 @@ def follow_status(o: Oracle, state: Pointer) -> bool:
             k, leaving = i + first_bit(leaving), leaving & (leaving - 1)
             if sides[k] >= 0 and not _empty(o, state, k):
                 return False
-    o.work[0] += o.K
+    o.work[WORK] += o.K
     return True
 
 

@@ -10,7 +10,7 @@ from exactfl.certificate.jit import step
 from exactfl.certificate.lanes import Pointer, shift
 from exactfl.certificate.stream import DROPPED, KEPT
 from exactfl.search import nearest, simplex
-from exactfl.search.model import Oracle
+from exactfl.search.model import WORK, Oracle
 from exactfl.search.vectors import copy, ranked
 
 SHRUNK_LAST = 1e100  # Added to a shrunk block's key, since full weight on it would swamp the digits of the rest.
@@ -39,7 +39,7 @@ def start(o: Oracle, state: Pointer, keys: Pointer, admit: bool) -> None:
     else:
         simplex.start(o, state, chosen)
     follow_status(o, state)
-    o.work[0] += 4 * o.K
+    o.work[WORK] += 4 * o.K
 
 
 @step
@@ -78,4 +78,4 @@ def direction(o: Oracle, state: Pointer, result: Pointer) -> None:
 def clone(o: Oracle, target: Pointer, source: Pointer) -> None:
     size = nearest.used_size(o, source) if o.order == EUCLIDEAN else o.state_size
     copy(target, source, size)
-    o.work[0] += 20 + size / 12
+    o.work[WORK] += 20 + size / 12

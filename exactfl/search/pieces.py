@@ -47,7 +47,7 @@ _EXACT_WORK = 1e6
 
 @dataclass
 class Violation:
-    """Directions above the radius: native floats, and exact coefficients where floats could not show it."""
+    """Directions above the radius: native floats from the highest down, and exact coefficients where floats could not show it."""
 
     value: Rational  # about the highest trimmed mean among them
     directions: list[np.ndarray] = field(default_factory=list)
@@ -96,11 +96,12 @@ class Prover:
         return Piece(found.work, violation=self._violation(found.directions, found.values))
 
     def _violation(self, directions: np.ndarray, values: np.ndarray) -> Violation | None:
+        values = np.nan_to_num(values)
         violated = values > self.checker.table.radius * _CLEARLY + 2.0**-50
         if not violated.any():
             return None
         value = rational(min(float(values[violated].max()), 1e300)) * power_of_two(self.model.unit)
-        return Violation(value, list(self.model.to_native(directions[violated])))
+        return Violation(value, list(self.model.to_native(directions[np.argsort(-values)[: violated.sum()]])))
 
     def _climb_from(self, suspects: np.ndarray) -> Violation | None:
         found = local_maxima(self.model.arrays, suspects, budget=3e7)

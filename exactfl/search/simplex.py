@@ -32,7 +32,7 @@ from exactfl.certificate.lanes import (
     store,
 )
 from exactfl.certificate.stream import DROPPED, KEPT
-from exactfl.search.model import ADMISSIBLE, OPEN, SHUT, Oracle
+from exactfl.search.model import ADMISSIBLE, OPEN, RADIUS, SHUT, WORK, Oracle
 from exactfl.search.vectors import add_multiple, copy, fill, find, scale, scramble
 
 _COSTS, _GATES, _WIDTHS, _VARIABLES, _BASIC = range(5)
@@ -108,13 +108,14 @@ def _pivot(o: Oracle, state: Pointer, row: int, column: int) -> None:
     _part(o, state, _GATES)[column] = SHUT if 0 <= leaving < o.K and o.status[int(leaving)] == DROPPED else OPEN
     if basic[row] < 0:
         _reverse_row(o, state, row)
-    o.work[0] += 40 + o.equations * (4 + o.stride / 16)
+    o.work[WORK] += 40 + o.equations * (4 + o.stride / 16)
 
 
 @step
-def _enter(o: Oracle, state: Pointer, column: int, allowance: float) -> bool:
+def _enter(o: Oracle, state: Pointer, column: int) -> bool:
     """Raise a variable until something blocks. The allowance prefers large pivots among near ties."""
     basic, caps, costs = _part(o, state, _BASIC), _caps(o, state), _part(o, state, _COSTS)
+    allowance = 1e-12 * min(max(abs(value_of(o, state)) / o.middle, o.work[RADIUS]), 1.0) + 1e-30
     for _ in range(o.equations + 1):
         row, length = -1, _cap_of(o, _part(o, state, _VARIABLES)[column])
         for j in range(o.equations):
@@ -126,7 +127,7 @@ def _enter(o: Oracle, state: Pointer, column: int, allowance: float) -> bool:
                 return False
             _reverse_column(o, state, column)
             _part(o, state, _GATES)[column] = OPEN
-            o.work[0] += 40 + 4 * o.equations
+            o.work[WORK] += 40 + 4 * o.equations
             return True
         rate = state[row * o.stride + column]
         passes_zero = o.order == SUM and basic[row] >= o.K and costs[column] + 2 * rate < 0
@@ -137,11 +138,6 @@ def _enter(o: Oracle, state: Pointer, column: int, allowance: float) -> bool:
             _pivot(o, state, row, column)
             return True
     return False
-
-
-@step
-def _allowance(o: Oracle, state: Pointer) -> float:
-    return 1e-13 * min(abs(value_of(o, state)) / o.middle, 1.0) + 1e-30
 
 
 @step
@@ -164,7 +160,7 @@ def improve(o: Oracle, state: Pointer, goal: float, admit: bool) -> float:
     for count in range(8 * patience):
         if not value_of(o, state) > goal + 1e-17:
             break
-        allowance = _allowance(o, state)
+        allowance = 1e-13 * min(value_of(o, state) / o.middle, 1.0)
         best = _price(o, state, OPEN)
         if admit and best <= allowance:
             best = _price(o, state, ADMISSIBLE)
@@ -178,7 +174,7 @@ def improve(o: Oracle, state: Pointer, goal: float, admit: bool) -> float:
                 column = (column + 1) % o.stride
         if _part(o, state, _COSTS)[column] > 0:
             _reverse_column(o, state, column)
-        if not _enter(o, state, column, allowance):
+        if not _enter(o, state, column):
             break
     return value_of(o, state)
 
@@ -208,7 +204,7 @@ def start(o: Oracle, state: Pointer, chosen: Pointer) -> None:
         lowest = j if state[j * o.stride + o.last] < state[lowest * o.stride + o.last] else lowest
     if o.order != SUM:
         _pivot(o, state, lowest, o.K)
-    o.work[0] += o.state_size / 4 + o.middle * o.equations
+    o.work[WORK] += o.state_size / 4 + o.middle * o.equations
 
 
 @step
@@ -231,7 +227,7 @@ def _drive_out(o: Oracle, state: Pointer, row: int) -> bool:
     if entries[column] < 0:
         _reverse_column(o, state, column)
     if entries[o.last] > 1e-13:
-        return _enter(o, state, column, _allowance(o, state))
+        return _enter(o, state, column)
     _pivot(o, state, row, column)
     return True
 
@@ -248,8 +244,8 @@ def follow_status(o: Oracle, state: Pointer) -> bool:
                 gates[column] = OPEN if o.status[k] == KEPT else SHUT if o.status[k] == DROPPED else ADMISSIBLE
             elif k < 0 and o.status[-1 - k] == DROPPED:
                 full = column
-        o.work[0] += o.last
-        if full >= 0 and not _enter(o, state, full, _allowance(o, state)):
+        o.work[WORK] += o.last
+        if full >= 0 and not _enter(o, state, full):
             return False
         for row in range(o.equations):
             for attempt in range(4 * (o.equations + o.middle)):
@@ -300,7 +296,7 @@ def look_ahead(o: Oracle, state: Pointer, after: Pointer, lengths: Pointer) -> N
         store(lengths, i, length)
         # The last term orders the blocks that a degenerate basis, or their own height, keeps from helping.
         store(after, i, fma(smaller(cost, splat(0.0)), length, fma(cost, splat(1e-9), value)))
-    o.work[0] += 20 + o.equations * o.block_stride / 16
+    o.work[WORK] += 20 + o.equations * o.block_stride / 16
 
 
 @step

@@ -14,7 +14,7 @@ from exactfl.certificate.stream import DEFER
 from exactfl.search.branching import Stack
 from exactfl.search.hitting import hit_cores
 from exactfl.search.keeping import keep_until_core
-from exactfl.search.model import Arrays, open_oracle
+from exactfl.search.model import RADIUS, WORK, Arrays, open_oracle
 from exactfl.search.separation import Separation
 from exactfl.search.writer import Writer, exhausted, write
 
@@ -54,8 +54,9 @@ def search_subsets(
         pointer(suspects[1]),
         pointer(suspects[2]),
     )
+    o.work[RADIUS] = table.radius
     for case in cases:
-        if exhausted(out, o.work[0], stack.most_suspects):
+        if exhausted(out, o.work[WORK], stack.most_suspects):
             write(out, DEFER, 0)
             continue
         begin_case(blocks, case)
@@ -63,4 +64,4 @@ def search_subsets(
             keep_until_core(o, out, terms, blocks, stack)
         else:
             hit_cores(o, out, terms, blocks, stack, pointer(first_sides))
-    return o.work[0]
+    return o.work[WORK]

@@ -78,7 +78,7 @@ class Descent:
         return self.level > before * (1 + 0.1 * self.session.tol) + self.noise
 
     def _climb_exactly(self, x: np.ndarray, numbers: np.ndarray) -> None:
-        sharpen(self.cuts, self.session.view(self.cuts.point_of(x)), numbers.tolist(), self.session.tick)
+        sharpen(self.cuts, self.session.view(self.cuts.point_of(x)), self.cuts.directions[numbers], self.session.tick)
 
     def distrust_floats(self, *, every_cut: bool) -> None:
         """Replace the active cuts by exact ones. With `every_cut`, the next `converge` uses no others."""

@@ -27,7 +27,7 @@ from exactfl.solver import scales
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.descent import Descent
 from exactfl.solver.proving import Proofs, offer_norms
-from exactfl.solver.refinement import exact_optimum
+from exactfl.solver.refinement import exact_optimum, sharpen
 from exactfl.solver.session import Session, Stop
 
 _LOCAL_WORK = 1.2e9
@@ -167,12 +167,14 @@ class Minimiser:
             descent.converge(0.1 * session.tol)
         return view, level
 
-    def _absorb(self, descent: Descent, view: View, violations: list[Violation]) -> Descent:
+    def _absorb(self, descent: Descent, view: View, level: Rational, violations: list[Violation]) -> Descent:
         descent = self._rescaled(descent, view, max(violation.value for violation in violations))
-        x, model = descent.cuts.locate(view.mu), descent.model
         descent.cuts.add_exact([direction for violation in violations for direction in violation.exact])
-        if directions := [direction for violation in violations for direction in violation.directions]:
-            descent.climb(x, model.from_native(np.array(directions)), ascend=False)
+        if found := [direction for violation in violations for direction in violation.directions]:
+            directions = descent.model.from_native(np.array(found))
+            descent.climb(descent.cuts.locate(view.mu), directions, ascend=False)
+            if self._level_at(descent, view) <= level:  # Rounding beside huge blocks has hidden it.
+                sharpen(descent.cuts, view, directions[:4], self.session.tick)
         return descent
 
     def highest_directions(self) -> np.ndarray:
@@ -215,6 +217,8 @@ class Minimiser:
             self._settle(descent, effort, max(_LOCAL_WORK, session.time_limit * 2e8))
             view, level = self._propose(descent)
             self._offered = True
+            if descent is not (descent := self._rescaled(descent, view, level)):
+                continue
             lower, noise = session.best.lower.value, scales.noise(view, level)
             room = rational(session.tol) * lower
             radius = level if session.exact else max(lower + room * 7 / 8, level + margin * (room / 16 + noise))
@@ -222,7 +226,7 @@ class Minimiser:
             violations = proofs.prove(session.stated(radius, up=True), ZERO if session.exact else room / 32 + noise)
             if not violations:
                 return
-            descent = self._absorb(descent, view, violations)
+            descent = self._absorb(descent, view, level, violations)
             # Floats may be too coarse to see a true violation. A wider margin then ends the loop.
             if self._level_at(descent, view) <= level:
                 margin *= 2

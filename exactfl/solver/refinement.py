@@ -16,10 +16,10 @@ from exactfl.solver.exact_master import exact_master
 from exactfl.solver.session import Session
 
 
-def sharpen(cuts: Cuts, view: View, numbers: list[int], tick: Callable[[], None], floor: Rational = ZERO) -> bool:
-    """Solve the oracle exactly for the blocks of some cuts. True if that adds a cut above the floor."""
+def sharpen(cuts: Cuts, view: View, directions: np.ndarray, tick: Callable[[], None], floor: Rational = ZERO) -> bool:
+    """Solve the oracle exactly for the highest blocks along some directions. True if that adds a cut above the floor."""
     cuts.model.moved(cuts.shift_of(cuts.locate(view.mu)))
-    choices = [np.argsort(cuts.model.heights(cuts.directions[number]))[view.trim :].tolist() for number in numbers]
+    choices = [np.argsort(cuts.model.heights(direction))[view.trim :].tolist() for direction in directions]
     answers = [
         exact_oracle(view, blocks, tick) for blocks in {frozenset(blocks): blocks for blocks in choices}.values()
     ]
@@ -44,7 +44,7 @@ def exact_optimum(
     x = cuts.locate(view.mu)
     reach = power_of_two(scales.exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
     rounded = [number for number in support.tolist() if number not in cuts.exact]
-    sharpen(cuts, view, rounded, session.tick)
+    sharpen(cuts, view, cuts.directions[rounded], session.tick)
     while True:
         numbers = [*cuts.exact, *rounded]
         directions = np.vstack(
@@ -65,5 +65,8 @@ def exact_optimum(
         missed = [number for number in near if number not in rounded]
         rounded += missed
         active = [numbers[i] for i in optimum.weights if len(cuts.exact) <= i < len(numbers)]
-        if not sharpen(cuts, session.view(mu), active + missed, session.tick, optimum.value) and not missed:
+        if (
+            not sharpen(cuts, session.view(mu), cuts.directions[active + missed], session.tick, optimum.value)
+            and not missed
+        ):
             return mu, optimum.value, np.array([directions[i] * weight for i, weight in optimum.weights.items()])

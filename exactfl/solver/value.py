@@ -82,6 +82,9 @@ def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -
             return
         found = [direction for violation in violations for direction in violation.directions]
         for violation in violations:
+            for direction in violation.directions[:1]:
+                stated = coefficients_of(view.geometry, direction[None])
+                session.offer_lower(proved_lower(session, view, stated, radius, balance=False))
             for direction in violation.exact:
                 session.offer_lower(proved_lower(session, view, direction[None], violation.value, balance=False))
                 found.append(native_of(view.geometry, direction[None])[0])
