@@ -9,6 +9,7 @@ MAX_DIMENSION = 2_000
 MAX_BLOCK_MEAN_ENTRIES = 10_000_000
 MAX_POLYTOPE_ROWS = 2_000
 MAX_FACTOR_COLUMNS = 2_000
+MAX_GENERATOR_PROJECTIONS = 10_000_000  # The checker holds every block's product with every vertex or factor column.
 MAX_FINITE_ROWS = 1_000_000
 MAX_FINITE_PROJECTIONS = 1_000_000_000
 MAX_MAGNITUDE = 1e307  # Of an entry of X, so that the difference of two block means is finite.

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
-from exactfl.sets import FiniteSet, Polytope
+from exactfl.sets import Ellipsoid, FiniteSet, Polytope
 
 BOX = Polytope.box(2)
 ROWS = np.array([[1, 0], [0, 1], [1, 1], [0, 0], [1, 0]])
@@ -115,6 +115,8 @@ def test_bad_arguments(arguments, message):
         (200_001, BOX, "K, the number of blocks, is 200,001"),
         (200_000, Polytope.box(51), "K·d"),
         (200_000, FiniteSet(np.ones((5001, 1))), "K times the number of rows of S"),
+        (100_001, Polytope.from_vertices(np.ones((100, 1))), "K times the number of vertices of S is 10,000,100"),
+        (100_001, Ellipsoid(factor=np.ones((1, 100))), "K times the number of columns of the factor of S"),
     ],
 )
 def test_limits_come_before_reading_the_data(K, S, message):

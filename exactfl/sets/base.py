@@ -13,7 +13,9 @@ from exactfl.arrays import as_integer, as_vectors, read_only
 from exactfl.certificate.description import Kind, SetDescription
 from exactfl.errors import InvalidArgument
 from exactfl.labels import Labels, matching_order
-from exactfl.limits import MAX_DIMENSION, check_limit
+from exactfl.limits import MAX_DIMENSION, MAX_GENERATOR_PROJECTIONS, check_limit
+
+_GENERATORS = {"vertices": "vertices of S", "factor": "columns of the factor of S"}
 
 
 class Norm(ABC):
@@ -77,6 +79,9 @@ class SymmetricSet:
 
     def check_blocks(self, K: int) -> None:
         """Refuse a number of blocks that is past a limit for this kind of set."""
+        if generators := _GENERATORS.get(self.description.kind):
+            size = K * len(self.description.matrix)
+            check_limit(f"K times the number of {generators}", size, MAX_GENERATOR_PROJECTIONS)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from exactfl.sets.rebuild import from_description
