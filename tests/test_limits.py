@@ -1,0 +1,283 @@
+"""However a solve is cut short and wherever it runs, its status is truthful and its bounds are proved."""
+
+import gc
+import multiprocessing
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import highspy
+import numpy as np
+import pytest
+from hard_problems import make_trial, solve
+from verdicts import fault, saved_bytes
+
+import exactfl
+from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
+from exactfl.backends.highs import Highs
+from exactfl.certificate import spool
+from exactfl.search import complete
+
+PATIENCE = 300  # Seconds. It only keeps a broken test from hanging.
+SETS = {
+    "box": Polytope.box,
+    "cross": Polytope.cross,
+    "ball": Ellipsoid.ball,
+    "finite": lambda d: FiniteSet(np.random.default_rng(1).normal(size=(10 * d, d))),
+}
+CONVEX = ("box", "cross", "ball")
+CHILD_PREAMBLE = """
+import pickle, sys
+import numpy as np
+import exactfl
+def problem(K, d, S=exactfl.Polytope.box):
+    return exactfl.Problem(np.random.default_rng(0).normal(size=(K, d)), S(d), K)
+"""
+
+
+def problem_of(set_name, K, d):
+    return Problem(np.random.default_rng(0).normal(size=(K, d)), SETS[set_name](d), K)
+
+
+@cache
+def solved(set_name):
+    """Large enough that its proof is made in several pieces."""
+    result = problem_of(set_name, 31, 7).solve(threads=1)
+    assert result.status == "optimal"
+    return result
+
+
+def assert_proved(outcome, status, optimum=None):
+    assert outcome.status == status
+    claim = exactfl.verify(outcome.certificate, X=outcome.problem.X, S=outcome.problem.S)
+    assert (claim.lower, claim.upper, claim.mu.tolist()) == (outcome.lower, outcome.upper, outcome.mu.tolist())
+    assert 0 <= outcome.lower <= outcome.upper < np.inf
+    assert (outcome.gap <= 1e-9 * outcome.upper + outcome.resolution) == (status == "optimal")
+    if optimum:
+        assert outcome.lower <= optimum.upper and optimum.lower <= outcome.upper
+
+
+def interrupt_when(condition):
+    """A progress callback that acts as one press of Ctrl-C."""
+    pressed = []
+
+    def callback(snapshot):
+        if not pressed and condition(snapshot):
+            pressed.append(snapshot)
+            raise KeyboardInterrupt
+
+    return callback
+
+
+@contextmanager
+def child(script, *arguments):
+    command = [sys.executable, "-c", CHILD_PREAMBLE + textwrap.dedent(script), *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        watchdog = threading.Timer(PATIENCE, process.kill)
+        watchdog.start()
+        try:
+            yield process
+        finally:
+            watchdog.cancel()
+            process.kill()
+
+
+def answer_of(process):
+    """The pickle that a child prints last."""
+    output = process.stdout.read()
+    assert process.wait() == 0
+    return pickle.loads(output)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("set_name", SETS)
+def test_no_time_at_all(set_name):
+    optimum = solved(set_name)
+    assert_proved(optimum.problem.solve(time_limit=0), "time_limit", optimum)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("set_name", CONVEX)
+def test_too_little_time(set_name):
+    problem = problem_of(set_name, 101, 20)
+    result = problem.solve(time_limit=0.2)
+    assert_proved(result, "time_limit")
+    for limit in 0, 0.05:
+        evaluation = problem.evaluate(result.mu, time_limit=limit)
+        assert_proved(evaluation, "time_limit")
+        assert evaluation.lower <= result.upper and result.lower <= evaluation.upper
+
+
+def test_an_exact_solve_that_is_cut_short_claims_no_exact_answer():
+    result = solved("box").problem.solve(exact=True, time_limit=0)
+    assert_proved(result, "time_limit", solved("box"))
+    assert result.exact_mu is result.exact_value is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("set_name", CONVEX)
+def test_a_local_search_proves_loose_bounds(set_name):
+    result = solved(set_name).problem.solve(search="local")
+    assert_proved(result, "local", solved(set_name))
+    assert result.statistics.nodes == 0 and result.lower > 0.9 * solved(set_name).lower
+
+
+@pytest.mark.parametrize("set_name", ["box", "ball"])
+def test_the_limit_on_a_proofs_size_has_its_own_status_and_warns(set_name, monkeypatch):
+    optimum = solved(set_name)
+    limit = optimum.certificate.proof_bytes // 4
+    monkeypatch.setattr(complete, "MAX_PROOF_BYTES", limit)
+    with pytest.warns(exactfl.ExactFLWarning, match="limit on its size") as caught:
+        result = exactfl.solve(optimum.problem.X, optimum.problem.S, 31)
+    assert_proved(result, "proof_limit", optimum)
+    assert result.certificate.proof_bytes <= limit
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_spilled_proofs_last_as_long_as_their_result(monkeypatch, tmp_path):
+    optimum, files, open_file = solved("box"), [], tempfile.TemporaryFile
+
+    def spill():
+        files.append(open_file(dir=tmp_path))
+        return files[-1]
+
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(tempfile, "TemporaryFile", spill)
+    result = optimum.problem.solve(threads=2)
+    gc.collect()
+    assert sum(not file.closed for file in files) == 1
+    assert_proved(result, "optimal", optimum)
+    del result
+    gc.collect()
+    assert all(file.closed for file in files) and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("set_name", SETS)
+@pytest.mark.parametrize("moment", ["first bound", "lower bound"])
+def test_ctrl_c_carries_a_proved_result(moment, set_name):
+    optimum, threads = solved(set_name), threading.active_count()
+    callback = interrupt_when(lambda snapshot: moment == "first bound" or snapshot.lower > 0)
+    with pytest.raises(exactfl.Interrupted) as caught:
+        optimum.problem.solve(progress=callback, threads=2)
+    assert_proved(caught.value.result, "interrupted", optimum)
+    assert threading.active_count() == threads
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
+def test_a_real_signal_in_the_middle_of_a_proof():
+    script = """
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+        told = []
+        def tell(snapshot):
+            if snapshot.nodes and not told:
+                told.append(True)
+                print("proving", flush=True)
+        try:
+            problem(63, 20, exactfl.Ellipsoid.ball).solve(threads=2, progress=tell)
+        except exactfl.Interrupted as stop:
+            pickle.dump(stop.result, sys.stdout.buffer)
+    """
+    with child(script) as process:
+        assert process.stdout.readline() == b"proving\n"
+        process.send_signal(signal.SIGINT)
+        result = answer_of(process)
+    assert_proved(result, "interrupted")
+    assert result.lower > 0
+
+
+def proof_on_two_threads(set_name):
+    return saved_bytes(solved(set_name).problem.solve(threads=2).certificate)
+
+
+def test_several_threads_solve_at_once():
+    names = [*SETS, *SETS]
+    expected = [saved_bytes(solved(name).certificate) for name in names]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(proof_on_two_threads, names)) == expected
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="There is no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_solves_after_its_parent_has():
+    expected = proof_on_two_threads("box")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(proof_on_two_threads, ["box"]).get(PATIENCE) == expected
+
+
+@pytest.mark.parametrize("order", ["theirs ours theirs", "ours theirs ours"])
+def test_beside_a_user_of_highs_with_their_own_threads(order):
+    script = """
+        import highspy
+        from exactfl.backends.highs import Highs
+        def theirs():
+            model = highspy.Highs()
+            model.setOptionValue("output_flag", False)
+            model.setOptionValue("threads", 3)
+            model.minimize(model.addVariable(lb=1))
+            return model.modelStatusToString(model.getModelStatus()).lower()
+        def ours():  # A solve survives a failed master, so its status alone would show nothing.
+            answers, master = [], Highs.master
+            Highs.master = lambda *arguments: answers.append(master(*arguments)) or answers[-1]
+            status = problem(9, 3).solve().status
+            return str(status) if answers and all(answers) else "the master failed"
+        pickle.dump([globals()[name]() for name in sys.argv[1].split()], sys.stdout.buffer)
+    """
+    with child(script, order) as process:
+        assert answer_of(process) == ["optimal"] * 3
+
+
+GARBAGE = {
+    "nothing": lambda count, width: None,
+    "NaN": lambda count, width: (np.full(width, np.nan), np.full(count, np.nan)),
+    "infinity": lambda count, width: (np.full(width, np.inf), np.full(count, np.inf)),
+    "zeros": lambda count, width: (np.zeros(width), np.zeros(count)),
+    "huge": lambda count, width: (np.full(width, 1e300), np.full(count, 1e300)),
+    "noise": lambda count, width: tuple(np.random.default_rng(0).normal(size=size) for size in (width, count)),
+}
+
+
+def assert_right_despite(failures, set_name):
+    trial = make_trial(0, set_name=set_name, objective="median", rows="continuous", scale="plain", K=7, d=3)
+    assert fault(trial, solve(trial)) is None
+    assert failures
+
+
+@pytest.mark.parametrize("set_name", ["facets", "hull", "ball", "finite"])
+@pytest.mark.parametrize("garbage", GARBAGE)
+def test_a_master_that_returns_garbage(garbage, set_name, monkeypatch):
+    calls = []
+    monkeypatch.setattr(Highs, "master", lambda _, slopes, *__: calls.append(1) or GARBAGE[garbage](*slopes.shape))
+    assert_right_despite(calls, set_name)
+
+
+@pytest.mark.parametrize("set_name", ["facets", "ball", "finite"])
+def test_highs_reporting_an_error(set_name, monkeypatch):
+    calls = []
+    monkeypatch.setattr(highspy.Highs, "run", lambda _: calls.append(1) or highspy.HighsStatus.kError)
+    assert_right_despite(calls, set_name)
+
+
+def test_an_install_with_no_writable_cache():
+    """Permissions do not bind root, so writes are refused by a mock. A finite set needs only the small kernels."""
+    script = """
+        import os, tempfile
+        def refuse(*arguments, **options):
+            raise PermissionError("Read-only file system")
+        os.makedirs = tempfile.TemporaryFile = refuse
+        from exactfl.block_kernels import add_rows
+        from exactfl.search.subsets import search_subsets
+        folders = [kernel.stats.cache_path for kernel in (add_rows, search_subsets)]
+        pickle.dump((folders, problem(5, 2, exactfl.FiniteSet.axes).solve()), sys.stdout.buffer)
+    """
+    with child(script) as process:
+        folders, result = answer_of(process)
+    assert folders == [None, None]
+    assert_proved(result, "optimal")
