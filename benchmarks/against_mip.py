@@ -12,14 +12,14 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-import time
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from statistics import geometric_mean
 
 import baseline
-from instances import SET_NAMES, block_means, named_set
+from instances import SET_NAMES, Case, block_means, named_set
 from mip_solvers import SolverFailed
+from timing import log, solve_case
 
 import exactfl
 
@@ -37,25 +37,15 @@ DEFAULT_CASES = (
 )
 
 
-@dataclass(frozen=True)
-class Case:
-    objective: str
-    set_name: str
-    K: int
-    d: int
+def parse_case(text: str) -> Case:
+    match = re.fullmatch(rf"(median|interquartile):({'|'.join(SET_NAMES)}):([1-9]\d*)[x×]([1-9]\d*)", text)
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like median:box:31x10. The sets are {SET_NAMES}.")
+    return Case(match[1], match[2], int(match[3]), int(match[4]))
 
-    @classmethod
-    def parse(cls, text: str) -> Case:
-        match = re.fullmatch(rf"(median|interquartile):({'|'.join(SET_NAMES)}):([1-9]\d*)[x×]([1-9]\d*)", text)
-        if match is None:
-            raise argparse.ArgumentTypeError(f"{text!r} is not like median:box:31x10. The sets are {SET_NAMES}.")
-        return cls(match[1], match[2], int(match[3]), int(match[4]))
 
-    def takes(self, solver: str) -> bool:
-        return solver != ("highs" if self.set_name == "ball" else "scip")
-
-    def __str__(self) -> str:
-        return f"{self.objective}, {self.set_name} {self.K}×{self.d}"
+def takes(solver: str, case: Case) -> bool:
+    return solver != ("highs" if case.set_name == "ball" else "scip")
 
 
 @dataclass
@@ -83,18 +73,11 @@ class Timings:
         return [f"{mark}{self.seconds(solver):.3g}", f"{mark}{self.ratio(solver):,.0f}"]
 
 
-def solve_exactly(case: Case, seed: int) -> tuple[exactfl.Result, float]:
-    Y, S = block_means(case.K, case.d, seed), named_set(case.set_name, case.d, seed)
-    started = time.perf_counter()
-    result = exactfl.solve(Y, S, case.K, objective=case.objective, progress=False)
-    return result, time.perf_counter() - started
-
-
 def measure(case: Case, seeds: list[int], solvers: list[str], cap: float) -> Timings:
-    timings = Timings(theirs={solver: [] for solver in solvers if case.takes(solver)})
-    solve_exactly(case, max(seeds) + 1)  # This compiles or loads the kernels that a case of this shape uses.
+    timings = Timings(theirs={solver: [] for solver in solvers if takes(solver, case)})
+    solve_case(case, max(seeds) + 1)  # This compiles or loads the kernels that a case of this shape uses.
     for seed in seeds:
-        result, seconds = solve_exactly(case, seed)
+        result, seconds = solve_case(case, seed)
         timings.ours.append(seconds)
         log(f"{case}, seed {seed}: exactfl {result.upper:.7f} in {seconds:.3g} s")
         if result.status != "optimal":
@@ -133,14 +116,10 @@ def table(measured: dict[Case, Timings], solvers: list[str]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [*rows, summary])
 
 
-def log(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
 def main() -> int:
     installed = [solver for solver, package in PACKAGES.items() if find_spec(package)]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cases", nargs="+", type=Case.parse, default=list(map(Case.parse, DEFAULT_CASES)))
+    parser.add_argument("--cases", nargs="+", type=parse_case, default=list(map(parse_case, DEFAULT_CASES)))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--solvers", nargs="+", choices=installed, default=installed)
     parser.add_argument("--cap", type=float, default=120, help="seconds for each baseline solve (default: 120)")

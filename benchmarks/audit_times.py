@@ -5,13 +5,13 @@ python benchmarks/audit_times.py
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from instances import block_means, named_set
+import timing
+from instances import Case
 
 from exactfl import Problem, audit, heuristics
 from exactfl.text import markdown_table
@@ -29,14 +29,8 @@ SIZES = [
 SEEDS = (1, 2, 3)
 
 
-def problem_of(name: str, K: int, d: int, objective: str, seed: int) -> Problem:
-    return Problem(block_means(K, d, seed), named_set(name, d, seed), K, objective=objective)
-
-
 def timed(call: Callable[..., Any]) -> tuple[Any, float]:
-    began = time.perf_counter()
-    outcome = call(threads=1)
-    seconds = time.perf_counter() - began
+    outcome, seconds = timing.timed(partial(call, threads=1))
     if outcome.status != "optimal":
         raise SystemExit(f"This did not end optimal:\n{outcome}")
     return outcome, seconds
@@ -51,15 +45,15 @@ def measure(problem: Problem) -> list[float]:
 
 
 def main() -> None:
-    measure(problem_of(*SIZES[0], 0))  # Compiles.
+    measure(Case("median", "box", 15, 3).problem(0))  # Compiles.
     cells = [["set", "K×d", "objective", "solve, ms", "audit, ms", "largest audit / solve", "range, ms"]]
     for name, K, d, objective in SIZES:
-        times = 1000 * np.array([measure(problem_of(name, K, d, objective, seed)) for seed in SEEDS])
+        times = 1000 * np.array([measure(Case(objective, name, K, d).problem(seed)) for seed in SEEDS])
         solving, auditing, ranging = (f"{median:.1f}" for median in np.median(times, axis=0))
         cells.append([name, f"{K}×{d}", objective, solving, auditing, f"{max(times[:, 1] / times[:, 0]):.2f}", ranging])
     print(markdown_table(cells))
 
-    result = problem_of("box", 63, 5, "median", 1).solve(threads=1)
+    result = Case("median", "box", 63, 5).problem(1).solve(threads=1)
     trace = heuristics.algorithm1(result.problem, trace=True).trace
     seconds = timed(partial(audit, result, trace))[1]
     print(f"\nAll {len(trace)} iterates of algorithm1 on box 63×5: {seconds:.1f} s")

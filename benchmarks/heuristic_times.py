@@ -5,10 +5,10 @@ OMP_NUM_THREADS=1 python benchmarks/heuristic_times.py
 
 from __future__ import annotations
 
-import timeit
 from functools import partial
 
 from instances import named_set
+from timing import best_time
 
 from exactfl import datasets, heuristics
 from exactfl.problem import Problem
@@ -37,7 +37,7 @@ def main() -> None:
     for shape, K, d in CASES:
         X = datasets.far_cluster(datasets.student_t(ROWS_PER_BLOCK * K, d), K // 10).X
         problem = Problem(X, named_set(shape, d), K)
-        times = (min(timeit.repeat(partial(method, problem), number=1, repeat=4)[1:]) for method in METHODS.values())
+        times = (best_time(partial(method, problem), 3) for method in METHODS.values())
         print(f"| {shape} {K}×{d} | " + " | ".join(f"{float(f'{1000 * time:.2g}'):g}" for time in times) + " |")
 
 

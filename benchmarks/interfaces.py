@@ -10,7 +10,6 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ import numpy as np
 import pandas as pd
 from dask.distributed import Client, LocalCluster
 from instances import block_means
+from timing import best_time
 
 import exactfl
 from exactfl.sklearn import FenchelLegendreLocation
@@ -46,11 +46,6 @@ def interfaces(N: int, folder: Path) -> dict[str, Callable[[], object]]:
         "command line, .npy, new process": partial(subprocess.run, [*command, npy], check=True, capture_output=True),
         "command line, CSV, new process": partial(subprocess.run, [*command, csv], check=True, capture_output=True),
     }
-
-
-def best_time(call: Callable[[], object], repeats: int) -> float:
-    """The best of the runs that follow one which loads and compiles."""
-    return min(timeit.repeat(call, number=1, repeat=1 + repeats)[1:])
 
 
 def print_interfaces(rows: list[int], repeats: int) -> None:
