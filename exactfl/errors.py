@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
+import warnings
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -46,11 +49,21 @@ class ExactFLWarning(UserWarning):
     """The work stopped for a reason that the caller did not ask for, or will take very long."""
 
 
+def warn(message: str) -> None:
+    """Warn at the line that called into exactfl."""
+    inside = [
+        frame.f_globals.get("__name__", "").startswith(("exactfl", "numpy"))
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    ]
+    warnings.warn(message, ExactFLWarning, stacklevel=[*inside, False].index(False) + 1)
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional package, or say how to install it."""
     try:
         return import_module(module)
     except ImportError as error:
         raise MissingDependency(
-            f'This needs {module}, which did not import ({error}). In the exactfl checkout, run: pip install ".[{extra}]"'
+            f"This needs {module}, which did not import ({error}). "
+            f'In the exactfl checkout, run: pip install ".[{extra}]"'
         ) from error

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 from drafts import double, handmade, lower, narrow, op, single, text, wide
-from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, SIDES, SPLIT, STEP
+from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, PARALLELOGRAM, SIDES, SPLIT, STEP
 
 END, LATER = op(CLOSE), op(DEFER)
 ROW, CROSS, CORNER = [-2, -1, 0, 1, 2], [[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]], [[0, 0], [1, 0], [0, 1]]
@@ -48,6 +48,14 @@ def sided(instruction):
     return median(*first, proof=MEDIAN_PROOF[1:], frame=[[1]])
 
 
+def squared(*corners, Y=ROW, trim=1):
+    """With block 2 kept and block 1 dropped, block 3 is kept, since 0 + 0 = −1 + 1."""
+    core, (*words, last) = narrow(0, 2, 4), corners
+    dropped = [op(PARALLELOGRAM, last, *words), core, END]
+    proof = [op(SPLIT, 2), op(SPLIT, 1), narrow(1, 2, 3), narrow(0, 2, 4), END, *dropped, narrow(0, 1, 4), END]
+    return handmade(Y, trim, 1, "tree").with_chunks([0, 1, proof])
+
+
 def cells(*first, then=(), faces=FACES):
     """H(0) ≤ 2 on the cross. `first` proves the face +e_0, where the heights are 0, −1, ±1, 1 and ±1."""
     proof = [*(first or faces[0]), *(instruction for face in faces[1:] for instruction in face)]
@@ -67,6 +75,7 @@ HONEST = [
     *(BOX, FINITE, METRIC, MIRROR, NEARBY, FLAT, _WITNESS, median(), trimmed(), cells(), fixed(0b01000, 0b00010)),
     based(narrow(4, opcode=BASE), op(STEP, 0, *single(1))),
     sided(op(SIDES, 1, 1, 3, 2)),
+    squared(2, 2, 1, 3),
     cells(ANCHORED, op(CHORD, 0, *double(-2), 0b01000)),
     median(op(EXACT, 1, 1, 2, 0, 1), proof=MEDIAN_PROOF[1:]),
     median().with_chunks([0, 1, [LATER]], [0, 1, MEDIAN_PROOF]),

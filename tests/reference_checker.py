@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 FREE, KEPT, DROPPED = 0, 1, -1
-CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX = range(1, 13)
+CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX, PARALLELOGRAM = range(1, 14)
 
 
 class Rejected(Exception):
@@ -308,6 +308,15 @@ class Tree:
                     marks[j] = mark
         return marks
 
+    def parallelogram(self, marks, a, b, c, d):
+        need(
+            self.n > 1 and max(a, b, c, d) < self.K and marks[a] == marks[b] and {marks[a], marks[c]} == {KEPT, DROPPED}
+        )
+        need(any(minus(self.z[a], self.z[c])) and minus(self.z[a], self.z[c]) == minus(self.z[d], self.z[b]))
+        if marks[d] == FREE:
+            self.assign(marks, d, marks[a])
+        return marks[d] != marks[a]
+
     def subset(self, marks):
         """Follow one case to its last instruction, and return the cases that are proved next."""
         refuted, opcode, base = False, None, []
@@ -325,6 +334,8 @@ class Tree:
                 return [self.assign(marks[:], argument, mark) for mark in (KEPT, DROPPED)]
             if opcode == SIDES:
                 refuted |= self.sides(marks, argument)
+            elif opcode == PARALLELOGRAM:
+                refuted |= self.parallelogram(marks, self.word(), self.word(), self.word(), argument)
             elif opcode == BASE:
                 base = [self.term(opcode) for _ in range(argument)]
                 need(all(marks[k] == KEPT for k in self.blocks(base)))

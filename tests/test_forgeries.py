@@ -31,9 +31,10 @@ from honest import (
     fixed,
     median,
     sided,
+    squared,
     trimmed,
 )
-from reference_checker import ANCHOR, BASE, CHORD, EXACT, NARROW, SIDES, SPLIT, STEP, WIDE, number
+from reference_checker import ANCHOR, BASE, CHORD, EXACT, NARROW, PARALLELOGRAM, SIDES, SPLIT, STEP, WIDE, number
 
 import exactfl
 from exactfl import InvalidCertificate
@@ -277,6 +278,14 @@ FORGERIES = {
         *(sided(op(SIDES, 1, *k)) for k in ((1, 0, 2), (1, 5, 2), (1, 3, 5))),
     ],
     "does not settle the side": [sided(op(SIDES, 1, *k)) for k in ((1, 3, 0), (1, 3, 1), (1, 1, 2))],
+    "do not make a parallelogram": [
+        *(
+            squared(*corners)
+            for corners in ((2, 2, 1, 4), (2, 2, 2, 2), (2, 2, 3, 1), (2, 3, 1, 4), (1, 2, 1, 2), (2, 2, 1, 5))
+        ),
+        squared(2, 2, 1, 3, Y=[-2, -1, 2.0**-80, 1, 2]),
+        median(op(SPLIT, 2), narrow(1), op(PARALLELOGRAM, 3, 2, 2, 1), proof=[END] * 2),
+    ],
     # Cells.
     "an axis that cannot be split": [cells(ANCHORED, op(SPLIT, axis), END, END) for axis in (0, 2)]
     + [cells(ANCHORED, *[op(SPLIT, 1)] * 51, *[END] * 52)],

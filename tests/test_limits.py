@@ -134,7 +134,7 @@ def test_the_limit_on_a_proofs_size_has_its_own_status_and_warns(set_name, monke
     optimum = solved(set_name)
     limit = optimum.certificate.proof_bytes // 4
     monkeypatch.setattr(complete, "MAX_PROOF_BYTES", limit)
-    with pytest.warns(exactfl.ExactFLWarning, match="limit on its size") as caught:
+    with pytest.warns(exactfl.ExactFLWarning, match="size limit") as caught:
         result = exactfl.solve(optimum.problem.X, optimum.problem.S, 31)
     assert_proved(result, "proof_limit", optimum)
     assert result.certificate.proof_bytes <= limit

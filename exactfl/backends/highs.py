@@ -5,8 +5,7 @@ from __future__ import annotations
 import highspy
 import numpy as np
 
-# `threads` is left alone: HiGHS has one scheduler per process, and refuses a second size.
-_OPTIONS = {
+_OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "solver": "simplex",
     "presolve": "off",
@@ -17,8 +16,18 @@ _OPTIONS = {
 }
 
 
+def run_alone(model: highspy.Highs) -> highspy.HighsStatus:
+    """Solve on one thread. A thread's scheduler keeps its first size and refuses others, so none is met or left."""
+    model.setOptionValue("threads", 1)
+    highspy.Highs.resetGlobalScheduler(False)
+    try:
+        return model.run()
+    finally:
+        highspy.Highs.resetGlobalScheduler(False)
+
+
 class Highs:
-    has_oracle = False  # The compiled oracle is about 200 times faster.
+    has_oracle = False  # A call to HiGHS costs more than the compiled oracle's whole solve.
 
     def __init__(self) -> None:
         self.reset()
@@ -51,12 +60,12 @@ class Highs:
         starts = np.arange(len(new), dtype=np.int32) * (width + 1)
         codes += [
             model.changeColsBounds(width, columns[:width], np.full(width, -reach), np.full(width, reach)),
-            model.changeRowsBounds(old, np.arange(old, dtype=np.int32), floor[:old], -heights[:old]),
+            *(model.changeRowBounds(row, -np.inf, -heights[row]) for row in range(old)),
             model.addRows(
                 len(new), floor[old:], -heights[old:], new.size, starts, np.tile(columns, len(new)), new.ravel()
             ),
             model.setOptionValue("time_limit", model.getRunTime() + seconds),  # Its clock adds up over runs.
-            model.run(),
+            run_alone(model),
         ]
         if highspy.HighsStatus.kError in codes or model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return None

@@ -1,6 +1,7 @@
 """Which blocks a case keeps and drops.
 
-Along a direction, the dropped blocks are the `trim` lowest, and of identical blocks the later is lower.
+Along a direction, the dropped blocks are the `trim` lowest, where blocks of equal height are in the
+lexicographic order of their means, and of identical blocks the later is lower.
 With one middle block they are instead those strictly below the median, so identical blocks go together.
 """
 
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exactfl.certificate.enclosure import two_sum
 from exactfl.certificate.jit import step
 from exactfl.certificate.lanes import Pointer, padded, pointer
 from exactfl.certificate.stream import DROPPED, FREE, KEPT
@@ -122,3 +124,15 @@ def apply_core(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stam
             if blocks.status[k] == FREE and seen[k] != stamp:
                 assign(blocks, k, KEPT)
     return 0
+
+
+@step
+def is_parallelogram(means: np.ndarray, a: int, b: int, c: int, d: int) -> bool:
+    """Y_a + Y_b = Y_c + Y_d exactly, and Y_a ≠ Y_c. A sum that overflows loses NaN, which equals nothing."""
+    differs = False
+    for j in range(means.shape[1]):
+        first, second = two_sum(means[a, j], means[b, j]), two_sum(means[c, j], means[d, j])
+        if not (first[0] == second[0] and first[1] == second[1]):
+            return False
+        differs |= means[a, j] != means[c, j]
+    return differs

@@ -126,7 +126,7 @@ def check_cells(
                     return faults.TERMS
                 extra = add_up(terms, argument)
                 if argument and not within_radius(terms, norm_after(terms, 0, 0.0) + extra, 1.0):
-                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, -1
+                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, -position
                     tally[UNDECIDED] += 1
                 continue
             depth -= 1

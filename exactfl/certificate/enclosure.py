@@ -63,7 +63,7 @@ class Enclosure(NamedTuple):
 
 
 @step
-def _two_sum(a: float, b: float) -> tuple[float, float]:
+def two_sum(a: float, b: float) -> tuple[float, float]:
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
@@ -83,12 +83,12 @@ def _add(
     for i in range(a.shape[0]):
         k = min(i, len(b) - 1)
         for j in range(a.shape[1]):
-            high, lost = _two_sum(a[i, j], sign * b[k, j])
+            high, lost = two_sum(a[i, j], sign * b[k, j])
             lows = abs(a_low[i, j]) + abs(b_low[k, j])
             radius = (a_radius[i, j] + b_radius[k, j]) * OUTWARD
             if lows:
                 radius += 4 * ROUNDOFF * (lows + abs(lost)) + UNDERFLOW
-            result[0, i, j], result[1, i, j] = _two_sum(high, lost + (a_low[i, j] + sign * b_low[k, j]))
+            result[0, i, j], result[1, i, j] = two_sum(high, lost + (a_low[i, j] + sign * b_low[k, j]))
             result[2, i, j] = radius * OUTWARD
     return result
 
@@ -135,7 +135,7 @@ def _multiply(
                 store(running, width + j, load(running, width + j) + lost)
                 store(running, 2 * width + j, fma(doubt, load(right, 3 * part + at), radius))
         for j in range(columns):
-            result[0, i, j], result[1, i, j] = _two_sum(sums[j], sums[width + j])
+            result[0, i, j], result[1, i, j] = two_sum(sums[j], sums[width + j])
             result[2, i, j] = (sums[2 * width + j] + floor) * OUTWARD + 0 * result[1, i, j]
     _keep_alive(factors, sums)
     return result

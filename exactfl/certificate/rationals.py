@@ -14,7 +14,8 @@ from flint import fmpq, fmpq_mat
 from exactfl.certificate.enclosure import ROUNDOFF, UNDERFLOW, Enclosure
 
 Rational = Any  # flint's fmpq
-ZERO = fmpq(0)
+ZERO: Rational = fmpq(0)
+ONE: Rational = fmpq(1)
 _LARGEST = fmpq(int(sys.float_info.max))
 
 
@@ -61,6 +62,10 @@ def round_up(value: Rational) -> float:
 
 def round_down(value: Rational) -> float:
     return 0.0 - round_up(-value)
+
+
+def identity(size: int) -> np.ndarray:
+    return np.eye(size, dtype=int).astype(object) * ONE
 
 
 def power_of_two(exponent: int) -> Rational:

@@ -16,6 +16,8 @@ CLOSE, DEFER, SPLIT = 1, 2, 3
 NARROW, WIDE, EXACT, BASE, STEP, SIDES = 4, 5, 6, 7, 8, 9
 # In chunks of cells.
 ANCHOR, CHORD, FIX = 10, 11, 12
+# In chunks of subsets, with a block as its argument.
+PARALLELOGRAM = 13
 
 NARROW_ONE = 1 << 15  # A narrow term is `index << 16 | weight·NARROW_ONE`.
 NARROW_INDICES = 1 << 16

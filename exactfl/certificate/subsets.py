@@ -6,7 +6,16 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate import faults
-from exactfl.certificate.blocks import Blocks, apply_core, assign, begin_case, impossible, open_blocks, undo
+from exactfl.certificate.blocks import (
+    Blocks,
+    apply_core,
+    assign,
+    begin_case,
+    impossible,
+    is_parallelogram,
+    open_blocks,
+    undo,
+)
 from exactfl.certificate.cores import (
     Table,
     add_up,
@@ -32,6 +41,7 @@ from exactfl.certificate.stream import (
     NARROW,
     OPCODE_BITS,
     OPCODE_MASK,
+    PARALLELOGRAM,
     SIDES,
     SPLIT,
     STEP,
@@ -73,12 +83,27 @@ def _apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer
     return -1 if refuted else faults.NONE
 
 
+@step
+def _apply_parallelogram(blocks: Blocks, means: np.ndarray, words: Pointer, d: int) -> int:
+    """Sums respect the order of heights and of ties, so d is strictly on the side of a and b. -1 if it is not."""
+    a, b, c = int(words[0]), int(words[1]), int(words[2])
+    if max(a, b, c, d) >= blocks.K or blocks.middle == 1 or not is_parallelogram(means, a, b, c, d):
+        return faults.SKEW
+    side = blocks.status[a]
+    if side == FREE or blocks.status[b] != side or blocks.status[c] != KEPT + DROPPED - side:
+        return faults.SKEW
+    if blocks.status[d] == FREE:
+        assign(blocks, d, side)
+    return faults.NONE if blocks.status[d] == side else -1
+
+
 @kernel
 def check_subsets(
     chunk: np.ndarray,
     cases: np.ndarray,
     table: Table,
     core_terms: int,
+    means: np.ndarray,
     twins: np.ndarray,
     trim: int,
     lifted: Lifted,
@@ -90,7 +115,10 @@ def check_subsets(
     undecided: np.ndarray,
     tally: np.ndarray,
 ) -> int:
-    """Returns a fault. Cores that floats cannot confirm go to `undecided`, as (position, position of a step)."""
+    """Returns a fault.
+
+    A core that floats cannot confirm goes to `undecided`: its position, then its step's or minus its end.
+    """
     words, end, at = pointer(chunk), len(chunk), 0
     terms, blocks = open_terms(table, term_room), open_blocks(twins, trim, block_room)
     seen, split_blocks, split_marks = pointer(scratch[0]), pointer(scratch[1]), pointer(scratch[2])
@@ -152,7 +180,7 @@ def check_subsets(
                     base_mass = mass_within_caps(terms, argument, blocks.middle)
                     continue
                 if not is_core(terms, argument, blocks.middle):
-                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, -1
+                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, -at
                     tally[UNDECIDED] += 1
                 outcome = apply_core(blocks, terms.indices, argument, seen, at)
                 if outcome < 0:
@@ -164,6 +192,16 @@ def check_subsets(
                     return faults.TRUNCATED
                 fault = _apply_sides(
                     blocks, lifted, pointer(side_room), terms.indices, shift(words, start + 1), argument
+                )
+                if fault > 0:
+                    return fault
+                refuted |= fault < 0
+            elif opcode == PARALLELOGRAM:
+                at += 3
+                fault = (
+                    faults.TRUNCATED
+                    if at > end
+                    else _apply_parallelogram(blocks, means, shift(words, start + 1), argument)
                 )
                 if fault > 0:
                     return fault

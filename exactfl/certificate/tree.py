@@ -101,7 +101,7 @@ class TreeChecker:
 
     def __init__(self, view: View, radius: Rational, unit: int, exponents: np.ndarray, frame: Frame | None) -> None:
         self.view, self.radius, self.unit, self.exponents, self.frame = view, radius, unit, exponents, frame
-        self.twins = twins_of(view.block_means)
+        self.means, self.twins = np.array(view.block_means, order="C"), twins_of(view.block_means)
         self.core_terms = view.K + 2 * len(view.geometry.facets.high)
         self.axes = len(frame.rows) if frame else 0
         self.table = self._table()
@@ -161,7 +161,16 @@ class TreeChecker:
         if chunk.kind == SUBSETS:
             rooms = room_for_terms(self.table), room_for_blocks(K), np.zeros((3, K + 1), np.int64)
             fault = check_subsets(
-                *common, self.twins, trim, self.lifted, np.empty(sides.ROOM), *rooms, subsets, undecided, tally
+                *common,
+                self.means,
+                self.twins,
+                trim,
+                self.lifted,
+                np.empty(sides.ROOM),
+                *rooms,
+                subsets,
+                undecided,
+                tally,
             )
         else:
             stack = np.empty((self.axes * MAX_HALVINGS + 2, 2 * self.axes))
@@ -169,8 +178,12 @@ class TreeChecker:
             fault = check_cells(*common, self.coordinates, trim, *spaces, cells, subsets, undecided, tally)
         if fault:
             raise InvalidCertificate(faults.REASONS[fault])
-        for start, step_start in undecided[: tally[UNDECIDED]]:
-            self._decide(words, int(start), int(step_start))
+        decided = set()  # Tight cases often share one core.
+        for start, other in undecided[: tally[UNDECIDED]].tolist():
+            key = words[start:-other].tobytes() if other < 0 else (start, other)
+            if key not in decided:
+                self._decide(words, start, other)
+                decided.add(key)
         return Opened(subsets[: tally[OPEN_SUBSETS]].copy(), cells[: tally[OPEN_CELLS]].copy(), int(tally[LEAVES]))
 
     def _decide(self, words: np.ndarray, start: int, step_start: int) -> None:

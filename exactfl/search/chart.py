@@ -38,3 +38,10 @@ class Chart:
             q, r = np.linalg.qr(self.project / units[:, None])
             self.lift = np.linalg.solve(r, q.T) * (sizes > 0) / units
         self.ill_conditioned = bool((np.abs(self.lift) @ sizes).max(initial=0.0) > 16)
+
+    @property
+    def short_lift(self) -> np.ndarray:
+        """Rows with the span of `lift` and about its scales, which keep rational arithmetic short."""
+        if self.lift.shape[0] < self.lift.shape[1]:
+            return self.lift
+        return np.diag(np.ldexp(1.0, np.frexp(np.abs(self.lift).max(axis=0))[1]))

@@ -19,6 +19,7 @@ MAX_PROOF_BYTES = 16 << 30
 _EXPLORE = -1
 _FIRST_BUDGET, _LARGEST_BUDGET = 1e6, 4e7  # In units of work, each about a nanosecond.
 _EXPLORE_SHARE = 0.1
+_EXPLORE_PLACE = 12  # Soon, but behind the tasks that two threads have already started.
 
 
 class ProofTooLarge(Exception):
@@ -68,7 +69,7 @@ class CompleteSearch:
                 self.open_cases += len(cases)
         if self.open_cases and self.explored < _EXPLORE_SHARE * self.work - budget:
             self.explored += budget
-            self.tasks.append(_Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
+            self.tasks.insert(_EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
 
     def _start(self, task: _Task, inline: bool) -> Job[Piece]:
         if task.kind == _EXPLORE:
@@ -105,7 +106,6 @@ class CompleteSearch:
     def pause(self) -> None:
         """Withdraw the tasks that were started ahead."""
         for task in self.tasks:
-            if task.job is None:
-                break
-            task.job.cancel()
-            task.job = None
+            if task.job is not None:
+                task.job.cancel()
+                task.job = None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from flint import fmpq_mat
 
-from exactfl.certificate.rationals import ZERO, Rational
+from exactfl.certificate.rationals import ONE, Rational
 
 
 def solve_columns(matrix: np.ndarray, columns: list[int], target: Iterable[Rational]) -> list[Rational]:
@@ -28,7 +28,7 @@ def minimise(
 
     `basis`, with the variables in `full` at 1, must be feasible. Returns the positive variables and the duals.
     """
-    size, whole = len(matrix), fmpq_mat(*matrix.shape, list(matrix.flat))
+    size, whole = len(matrix), fmpq_mat(len(matrix), len(costs), list(matrix.flat))
     cost_row = fmpq_mat(1, len(costs), list(costs))
     values = solve_columns(matrix, basis, target - matrix[:, sorted(full)].sum(axis=1))
     idle = 0
@@ -41,14 +41,12 @@ def minimise(
             (-cost if j in full else cost, j) for j, cost in enumerate(reduced) if cost and (cost > 0) == (j in full)
         ]
         if not gains:
-            solution = {j: value for j, value in zip(basis, values, strict=True) if value} | dict.fromkeys(
-                full, ZERO + 1
-            )
+            solution = {j: value for j, value in zip(basis, values, strict=True) if value} | dict.fromkeys(full, ONE)
             return solution, np.array(duals.entries(), dtype=object)
         entering = (gains[0] if idle > 2 * size else min(gains))[1]  # Bland's rule ends a run of idle pivots.
         sign = -1 if entering in full else 1
         rates = [sign * rate for rate in square.solve(fmpq_mat(size, 1, list(matrix[:, entering]))).entries()]
-        limits = [(ZERO + 1, entering, -1)] if entering < capped else []
+        limits = [(ONE, entering, -1)] if entering < capped else []
         for row, (j, value, rate) in enumerate(zip(basis, values, rates, strict=True)):
             if rate > 0 or (rate < 0 and j < capped):
                 limits.append(((value if rate > 0 else value - 1) / rate, j, row))

@@ -14,6 +14,7 @@ from exactfl.certificate.lanes import (
 from exactfl.certificate.stream import CLOSE, DEFER, DROPPED, FREE
 from exactfl.search import oracle
 from exactfl.search.branching import Stack, goal_of, lowest_free, report, split, take_other_branch
+from exactfl.search.lattice import Lattice, follow_lattice
 from exactfl.search.model import WORK, Oracle
 from exactfl.search.separation import separable
 from exactfl.search.vectors import combine, copy
@@ -67,7 +68,10 @@ def _sides(stack: Stack, depth: int) -> Pointer:
 
 
 @step
-def _possible(o: Oracle, out: Writer, blocks: Blocks, stack: Stack, depth: int) -> bool:
+def _possible(o: Oracle, out: Writer, blocks: Blocks, stack: Stack, lattice: Lattice, depth: int, since: int) -> bool:
+    """Write what the assignments from `since` on imply. False if the case is then closed."""
+    if impossible(blocks) or not follow_lattice(lattice, blocks, out, since, o.work):
+        return False
     if impossible(blocks) or not separable(stack.separation, _sides(stack, depth), blocks, out, o.scratch, o.work):
         return False
     return not impossible(blocks)
@@ -94,10 +98,12 @@ def _find_core(o: Oracle, terms: Terms, stack: Stack, state: Pointer, avoided: i
 
 
 @step
-def _branch_on_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, level: int, depth: int) -> int:
+def _branch_on_core(
+    o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, lattice: Lattice, level: int, depth: int
+) -> int:
     """Work on a case until its last kept branch is closed or deferred. Returns the new number of open splits."""
     state, found, avoided = shift(stack.states, level * o.state_size), stack.ranks, -1
-    inherits, alive = level > 0, _possible(o, out, blocks, stack, depth)
+    inherits, alive = level > 0, _possible(o, out, blocks, stack, lattice, depth, stack.marks[depth] if level else -1)
     while alive:
         if exhausted(out, o.work[WORK], stack.most_suspects) or level + 2 >= stack.levels:
             write(out, DEFER, 0)
@@ -119,7 +125,7 @@ def _branch_on_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
             for i in range(free):
                 if alive and drops_left(blocks) == left and o.status[int(found[2 * i])] == FREE:
                     depth = _keep_first(out, blocks, stack, level, depth, int(found[2 * i]))
-                    alive = _possible(o, out, blocks, stack, depth)
+                    alive = _possible(o, out, blocks, stack, lattice, depth, stack.marks[depth - 1])
             if not alive or (drops_left(blocks) == left and write_core(out, terms, count, value, o.middle)):
                 break
         elif apply_core(blocks, terms.indices, count, stack.seen, out.tally[LENGTH]):
@@ -128,7 +134,7 @@ def _branch_on_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
             avoided = int(found[0]) if free > 1 else -1  # With one drop left, each core keeps all blocks outside it.
         else:
             depth, avoided = _keep_first(out, blocks, stack, level, depth, avoided), -1
-        alive = _possible(o, out, blocks, stack, depth)
+        alive = _possible(o, out, blocks, stack, lattice, depth, mark)
     write(out, CLOSE, 0)
     return depth
 
@@ -146,13 +152,15 @@ def _heights_between(o: Oracle, heights: Pointer) -> None:
 
 
 @step
-def hit_cores(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, first_sides: Pointer) -> None:
+def hit_cores(
+    o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, lattice: Lattice, first_sides: Pointer
+) -> None:
     copy(stack.separations, first_sides, stack.separation.size)
     if not impossible(blocks):
         _heights_between(o, stack.ranks)
         oracle.start(o, stack.states, stack.ranks, True)
-    depth = _branch_on_core(o, out, terms, blocks, stack, 0, 0)
+    depth = _branch_on_core(o, out, terms, blocks, stack, lattice, 0, 0)
     while depth:
         depth -= 1
         take_other_branch(blocks, stack, depth)
-        depth = _branch_on_core(o, out, terms, blocks, stack, stack.owners[depth] + 1, depth)
+        depth = _branch_on_core(o, out, terms, blocks, stack, lattice, stack.owners[depth] + 1, depth)

@@ -39,7 +39,7 @@ def local_maxima(
     found, values = np.zeros((rows, arrays.rows.shape[1])), np.full(rows, -np.inf)
     spaces = np.zeros(arrays.columns.shape[1], np.int8), oracle_room, aligned(*oracle_room.shape)
     state = aligned(arrays.state_size if ascend else 0)
-    starts = np.require(starts, np.float64, "CW")
+    starts = np.require(starts, np.float64, ["C", "W"])
     done, count = climb(arrays, starts, ascend, kicks, floor, seed, float(budget), *spaces, state, found, values)
     return Maxima(found[:count, : arrays.width], values[:count], done, float(oracle_room[4, 0]))
 

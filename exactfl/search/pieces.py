@@ -32,6 +32,7 @@ from exactfl.errors import InvalidCertificate
 from exactfl.search.cells import search_cells
 from exactfl.search.exact_oracle import exact_oracle
 from exactfl.search.frames import anchors_for, opposed_blocks, policy_for
+from exactfl.search.lattice import Lattice
 from exactfl.search.local import local_maxima, wander
 from exactfl.search.model import Model, room_for_oracle
 from exactfl.search.separation import first_state
@@ -40,14 +41,14 @@ from exactfl.search.writer import LENGTH, NODES, SUSPECTS
 
 _CHUNK_WORDS = 1 << 21
 _STACK_BYTES = 1 << 26
-_MOST_SUSPECTS = 16
+_MOST_SUSPECTS, _MOST_TIGHT = 16, 512
 _CLEARLY = 1 + 2.0**-44
 _EXACT_WORK = 1e6
 
 
 @dataclass
 class Violation:
-    """Directions above the radius: native floats from the highest down, and exact coefficients where floats could not show it."""
+    """Directions above the radius: native floats, highest first, or exact ones where floats could not show it."""
 
     value: Rational  # about the highest trimmed mean among them
     directions: list[np.ndarray] = field(default_factory=list)
@@ -68,8 +69,8 @@ class Piece:
 class Prover:
     """What every piece of one tree shares."""
 
-    def __init__(self, checker: TreeChecker, model: Model, root: int) -> None:
-        self.checker, self.model, self.root = checker, model, root
+    def __init__(self, checker: TreeChecker, model: Model, lattice: Lattice, root: int) -> None:
+        self.checker, self.model, self.lattice, self.root = checker, model, lattice, root
         self.most_cases = MAX_CHUNK_CASE_BYTES // case_bytes(model.K) // 4
         if root == CELLS:
             self.anchors, self.policy = anchors_for(checker), policy_for(checker, opposed_blocks(model))
@@ -137,7 +138,14 @@ class Prover:
                 return Piece(work, int(tally[NODES]), violation=violation)
         return self._finish(CELLS, cases, words[: tally[LENGTH]], work, tally)
 
-    def _subsets(self, cases: np.ndarray, budget: float, careful: bool, tick: Callable[[], None] | None) -> Piece:
+    def _subsets(
+        self,
+        cases: np.ndarray,
+        budget: float,
+        careful: bool,
+        tick: Callable[[], None] | None,
+        most: int = _MOST_SUSPECTS,
+    ) -> Piece:
         checker, arrays, K = self.checker, self.model.arrays, self.model.K
         settings, words, tally = self._writer(cases, budget, careful)
         free = int((cases == 0).sum(axis=1).max())
@@ -148,24 +156,38 @@ class Prover:
         sides = np.zeros((0, 0))
         if checker.frame and not careful and checker.view.middle > 2 and free * K * checker.axes < _STACK_BYTES // 16:
             sides = first_state(checker.lifted.points, checker.axes)
-        spaces += sides, aligned((free + 2) * sides.size)
-        positions, status = np.zeros(_MOST_SUSPECTS, np.int64), np.zeros((_MOST_SUSPECTS, K), np.int8)
-        directions = np.zeros((_MOST_SUSPECTS, arrays.rows.shape[1]))
+        separations = sides, aligned((free + 2) * sides.size)
+        positions, status = np.zeros(most, np.int64), np.zeros((most, K), np.int8)
+        directions = np.zeros((most, arrays.rows.shape[1]))
         suspects = positions, status, directions
         work = search_subsets(
-            cases, arrays, checker.table, checker.twins, settings, rooms, *spaces, suspects, words, tally
+            cases,
+            arrays,
+            checker.table,
+            checker.twins,
+            self.lattice,
+            settings,
+            rooms,
+            *spaces,
+            *separations,
+            suspects,
+            words,
+            tally,
         )
         count, written = tally[SUSPECTS], words[: tally[LENGTH]]
         if count:
             directions = np.nan_to_num(directions[:count, : arrays.width])
-            settled = self._climb_from(directions) or self._settle(status[:count], directions, tick or (lambda: None))
+            violation = self._climb_from(directions)
+            if not violation and count == most == _MOST_SUSPECTS:  # They are only tight, and many will share a core.
+                return self._subsets(cases, budget, careful, tick, max(min(_MOST_TIGHT, self.most_cases), most + 1))
+            settled = violation or self._settle(status[:count], directions, tick or (lambda: None))
             if isinstance(settled, Violation):
                 return Piece(work, int(tally[NODES]), violation=settled)
             gaps = np.split(written, positions[:count])
             written = np.concatenate(
                 [gaps[0], *(part for core, gap in zip(settled, gaps[1:], strict=True) for part in (core, gap[1:]))]
             )
-            work += count * _EXACT_WORK
+            work += len(set(map(id, settled))) * _EXACT_WORK
         return self._finish(SUBSETS, cases, written, work, tally)
 
     def _settle(
@@ -179,8 +201,7 @@ class Prover:
             allowed = status != DROPPED if (status == DROPPED).sum() == self.model.trim else status == KEPT
             core = next((words for support, words in known if allowed[support].all()), None)
             if core is None:
-                order = np.lexsort([self.model.heights(direction), self.model.mass < 1])
-                answer = exact_oracle(checker.view, order[allowed[order]].tolist(), tick)
+                answer = exact_oracle(checker.view, self.model, direction, tick, allowed)
                 if answer.value > checker.radius:
                     return Violation(answer.value, exact=[answer.direction])
                 weights = {

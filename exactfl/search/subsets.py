@@ -14,6 +14,7 @@ from exactfl.certificate.stream import DEFER
 from exactfl.search.branching import Stack
 from exactfl.search.hitting import hit_cores
 from exactfl.search.keeping import keep_until_core
+from exactfl.search.lattice import Lattice
 from exactfl.search.model import RADIUS, WORK, Arrays, open_oracle
 from exactfl.search.separation import Separation
 from exactfl.search.writer import Writer, exhausted, write
@@ -25,6 +26,7 @@ def search_subsets(
     arrays: Arrays,
     table: Table,
     twins: np.ndarray,
+    lattice: Lattice,
     settings: tuple[int, float, int, bool],
     rooms: tuple,
     states: np.ndarray,
@@ -63,5 +65,5 @@ def search_subsets(
         if o.middle <= 2:
             keep_until_core(o, out, terms, blocks, stack)
         else:
-            hit_cores(o, out, terms, blocks, stack, pointer(first_sides))
+            hit_cores(o, out, terms, blocks, stack, lattice, pointer(first_sides))
     return o.work[WORK]

@@ -46,7 +46,7 @@ def draft_narrow(out: Writer, terms: Terms, count: int, opcode: int) -> float:
     out.words[at] = opcode | count << OPCODE_BITS
     for i in range(count):
         index, mass = terms.indices[i], terms.mass[terms.indices[i]]
-        code = np.int64(min(terms.weights[i], 4.0) * NARROW_ONE + 1.000001)
+        code = int(min(terms.weights[i], 4.0) * NARROW_ONE + 1.000001)
         code = min(code, NARROW_ONE) if mass == 1 else code
         out.words[at + 1 + i] = index << 16 | code
         error += terms.size[index] if code < 2 * NARROW_ONE and index < NARROW_INDICES else np.inf

@@ -106,8 +106,10 @@ class _CutCube:
             self._add(violated[np.argsort(-heights[violated])[:_ROWS_PER_ROUND]])
 
     def _solve(self) -> np.ndarray:
+        from exactfl.backends.highs import run_alone
+
         for _ in ("warm", "cold"):
-            self.model.run()
+            run_alone(self.model)
             status = self.model.getModelStatus()
             if status == self.optimal:
                 return np.array(self.model.getSolution().col_value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,7 +11,7 @@ import numpy as np
 from exactfl.backends import open_backend
 from exactfl.certificate.claim import Certificate, LowerBound, Point
 from exactfl.certificate.rationals import Rational, exactly, floats, fraction, round_down, round_up
-from exactfl.errors import ExactFLWarning, Interrupted, InvalidArgument
+from exactfl.errors import Interrupted, InvalidArgument, warn
 from exactfl.result import Evaluation, Result, Statistics, Status
 from exactfl.search.chart import Chart
 from exactfl.solver import finite, scales, value
@@ -27,7 +26,7 @@ Outcome = TypeVar("Outcome")
 
 _UNASKED = {
     Status.STALLED: "The solver could not close the gap at this precision.",
-    Status.PROOF_LIMIT: "The proof reached the limit on its size. A larger tol, a smaller K or fewer columns shrink it.",
+    Status.PROOF_LIMIT: "The proof reached its size limit. A larger tol, a smaller K or fewer columns shrink it.",
 }
 
 
@@ -58,7 +57,7 @@ def conclude(outcome: Outcome, status: Status) -> Outcome:
     if status == Status.INTERRUPTED:
         raise Interrupted(outcome)
     if status in _UNASKED:
-        warnings.warn(f"{_UNASKED[status]} The bounds returned are still proved.", ExactFLWarning, stacklevel=5)
+        warn(f"{_UNASKED[status]} The bounds returned are still proved.")
     return outcome
 
 
@@ -88,7 +87,8 @@ def minimise(problem: Problem, *, solver: str | None, search: str, exact: bool, 
         raise InvalidArgument(f"exact must be True or False, not {exact!r}")
     if exact and problem.S.description.kind in ("factor", "metric"):
         raise InvalidArgument(
-            "exact=True needs a polytope or a finite set: an ellipsoid's optimum is irrational in general. Use tol, down to 1e-12."
+            "exact=True needs a polytope or a finite set: "
+            "an ellipsoid's optimum is irrational in general. Use tol, down to 1e-12."
         )
     if exact and search == "local":
         raise InvalidArgument("exact=True needs search='complete'")

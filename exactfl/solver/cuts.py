@@ -96,7 +96,8 @@ class Cuts:
         finite = np.abs(values) < 1e100
         rows = self._as_rows(directions[finite], values[finite], x)
         keys = (rows[:, self.model.width : -1] @ self._fingerprint + rows[:, -1]).round(13).tolist()
-        fresh, numbers, known, reach = [], [], self.count, np.abs(x).sum()
+        fresh: list[int] = []
+        numbers, known, reach = [], self.count, np.abs(x).sum()
         for row, (key, value) in enumerate(zip(keys, rows[:, -1].tolist(), strict=True)):
             number = self._numbers.get(key, -1)
             if number < 0 or (number < known and value - 1e-14 * abs(value) > self._rows[number, -1] + 1e-15 * reach):

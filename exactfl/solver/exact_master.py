@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.rationals import ZERO, Rational, matrix_of
+from exactfl.certificate.rationals import ONE, ZERO, Rational, identity, matrix_of
 from exactfl.search.exact_simplex import minimise, solve_columns
 
 
@@ -21,7 +21,7 @@ def _warm_basis(matrix: np.ndarray, target: np.ndarray, cuts: int, likely: list[
     """The likely cuts, completed by columns of the box. None if that is not feasible."""
     candidates = [*likely, *range(cuts, matrix.shape[1], 2)]
     basis = candidates[: len(matrix)]
-    if len(likely) != len(matrix) or not matrix_of(matrix[:, basis]).det():
+    if len(likely) != len(matrix) or matrix_of(matrix[:, basis]).rank() < len(matrix):
         echelon = matrix_of(matrix[:, candidates]).rref()[0].tolist()
         basis = [candidates[next(j for j, entry in enumerate(row) if entry)] for row in echelon]
     values = solve_columns(matrix, basis, target)
@@ -37,11 +37,11 @@ def exact_master(
 
     x is held in a box, which grows while it binds, so that of many minimisers one near 0 is taken.
     """
-    (count, width), one = slopes.shape, ZERO + 1
-    box = np.where(np.eye(width, dtype=bool), one, ZERO).repeat(2, axis=1) * np.tile([one, -one], width)
+    count, width = slopes.shape
+    box = identity(width).repeat(2, axis=1) * np.tile([ONE, -ONE], width)
     body = np.hstack([slopes.T, np.full((width, 1), ZERO), box])
-    matrix = np.vstack([body, [one] * (count + 1) + [ZERO] * (2 * width)])
-    target = np.array([ZERO] * width + [one])
+    matrix = np.vstack([body, [ONE] * (count + 1) + [ZERO] * (2 * width)])
+    target = np.array([ZERO] * width + [ONE])
     basis = (_warm_basis(matrix, target, count + 1, likely) if likely else None) or _warm_basis(
         matrix, target, count + 1, [count]
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from exactfl.backends import Backend
@@ -44,7 +46,7 @@ def bound_value(session: Session, view: View) -> None:
 def _solve_in_floats(
     session: Session, backend: Backend, slopes: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, list[int], list[int]]:
-    """The step to a minimiser, the nearly active cuts and the priced ones. Cut i is member i, and ~i is its negative."""
+    """The step to a minimiser, and the nearly active and the priced cuts. Cut i is member i, and ~i its negative."""
     unit, width = np.abs(values).max() or 1.0, slopes.shape[1]
     x, cuts, priced, values = np.zeros(width), np.zeros(0, np.int64), np.zeros(0, np.int64), values / unit
     backend.reset()
@@ -74,7 +76,8 @@ def minimise(session: Session, backend: Backend) -> None:
     enclosures = bounds.member_values(view)
     value, _ = offer_members(session, view, enclosures)
     assert session.best
-    slopes, lift, cuts = members @ chart.lift.T, matrix_of(chart.lift), {}
+    slopes, lift = members @ chart.lift.T, matrix_of(chart.short_lift)
+    cuts: dict[int, None] = {}
     for number in session.geometry.description.basis.tolist():
         cuts |= dict.fromkeys([number, ~number])
     while session.best.upper.value - session.best.lower.value > session.allowed_gap(scales.rounding(session.best.view)):
@@ -82,9 +85,13 @@ def minimise(session: Session, backend: Backend) -> None:
         moved = np.nan_to_num(floats(view.mu) + step @ chart.lift)
         known, base = len(cuts), session.view(moved)
         cuts |= dict.fromkeys([*priced, *near])
+        if math.isfinite(session.time_limit):  # Exact arithmetic may not finish, so secure this point first.
+            offer_members(session, base, bounds.member_values(base))
+        session.tick()
         numbers = np.array(list(cuts))
         indices, signs = np.maximum(numbers, ~numbers), exactly(np.sign(numbers + 0.5))
         heights = np.array(bounds.exact_member_values(base, indices), dtype=object) * signs
+        session.tick()
         exact_slopes = array_of(matrix_of(members[indices]) * lift.transpose()) * signs[:, None]
         reach = power_of_two(scales.exponent_of(rational(1e-9) * value + scales.rounding(base)))
         optimum = exact_master(exact_slopes, heights, reach, [list(cuts).index(cut) for cut in priced], session.tick)

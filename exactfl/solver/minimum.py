@@ -31,7 +31,7 @@ from exactfl.solver.refinement import exact_optimum, sharpen
 from exactfl.solver.session import Session, Stop
 
 _LOCAL_WORK = 1.2e9
-_ROUGH = 3e-3
+_ROUGH = 1e-2
 _MOST_REFINEMENTS = 4
 
 
@@ -112,15 +112,12 @@ class Minimiser:
 
     def _settle(self, descent: Descent, effort: float, budget: float = np.inf) -> None:
         """Alternate descent and wide search until the search finds nothing higher."""
-        end, tolerance = descent.work + budget, _ROUGH
+        end, tolerance = descent.work + budget, 0.2 * self.session.tol
         while descent.work < end:
-            descent.converge(max(tolerance, 0.2 * self.session.tol), end - descent.work)
-            if descent.explore(min(effort, max(end - descent.work, 0.0))):
-                continue
-            if tolerance:
-                tolerance = 0.0
-                descent.converge(0.2 * self.session.tol, end - descent.work)
-            return
+            descent.converge(max(_ROUGH, tolerance), end - descent.work)
+            if not descent.explore(min(effort, max(end - descent.work, 0.0))):
+                descent.converge(tolerance, end - descent.work)
+                return
 
     def _offer(self, descent: Descent) -> View:
         """Round the descent's point, and prove its lower bound and a first upper one."""
@@ -203,7 +200,7 @@ class Minimiser:
         session, model = self.session, descent.model
         assert session.best
         self._offered = False
-        effort = first_effort = min(400.0 * model.K * (model.width + 4) ** 2, _LOCAL_WORK / 50)
+        effort = first_effort = min(900.0 * model.K * (model.width + 4) ** 2, _LOCAL_WORK / 50)
         descent.explore(effort / 4)
         descent = self._rescaled(descent, descent.cuts.view, self._value(descent.level))
         if not complete:
@@ -230,4 +227,4 @@ class Minimiser:
             # Floats may be too coarse to see a true violation. A wider margin then ends the loop.
             if self._level_at(descent, view) <= level:
                 margin *= 2
-            effort = max(min(2 * effort, 4 * first_effort + proofs.work), effort, 0.2 * proofs.work)
+            effort = max(min(3 * effort, 4 * first_effort + proofs.work), effort, 0.3 * proofs.work)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,13 @@ from exactfl.certificate.geometry import View
 from exactfl.certificate.rationals import ZERO, Rational, nearest, power_of_two, rational
 from exactfl.certificate.stream import CELLS, SUBSETS
 from exactfl.certificate.tree import TreeChecker
-from exactfl.errors import ExactFLWarning
+from exactfl.errors import warn
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.search.complete import CompleteSearch, ProofTooLarge
 from exactfl.search.estimate import work_left
 from exactfl.search.frames import choose_frame, opposed_blocks
+from exactfl.search.lattice import find_lattice
 from exactfl.search.method import most_cell_axes, most_separation_axes
 from exactfl.search.model import NUMPY_ORDERS, Model
 from exactfl.search.pieces import Prover, Violation
@@ -30,6 +30,7 @@ from exactfl.solver.session import Session, Stop
 _FIRST_ESTIMATE_SECONDS = 2.5
 _FORECAST_FROM_SECONDS = 2.0  # A shorter time limit has no room for a forecast.
 _LONG_SECONDS = 3600.0
+_FEW_POINTS = 48
 
 
 class _Rung(NamedTuple):
@@ -66,6 +67,7 @@ class Proofs:
     def __init__(self, session: Session, chart: Chart, view: View, value: Rational, known: np.ndarray) -> None:
         self.session, self.chart, self.view = session, chart, view
         self.model = Model(view, choose_unit(view, value))
+        self.lattice = find_lattice(view.block_means, view.trim)
         self.known = self.model.from_native(known)
         self._estimate_at = max(session.elapsed + 0.5, 1.5 * session.elapsed, _FIRST_ESTIMATE_SECONDS)
         self._finish_at: float | None = None
@@ -88,13 +90,17 @@ class Proofs:
 
     def _search(self, radius: Rational, allowance: Rational) -> CompleteSearch:
         view, model = self.view, self.model
-        frame, for_cells = None, most_cell_axes(view.K, view.middle, model.order)
-        if for_cells > 2 and view.K < 64 and opposed_blocks(model).any():
-            for_cells = 2
+        # Cells pile up where floats or ties cannot tell directions apart, so subsets then win for longer.
+        frame, for_cells = (
+            None,
+            most_cell_axes(view.K * 3 // 4 if self.session.exact else view.K, view.middle, model.order),
+        )
+        if (view.K < 64 and opposed_blocks(model).any()) or 0 < self.lattice.points <= _FEW_POINTS:
+            for_cells = min(for_cells, 2)
         if most := max(for_cells, most_separation_axes(view.K, view.middle)):
             frame = choose_frame(view, model, self.chart, self._in_units(radius), allowance / 2, most)
         root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS
-        prover = Prover(TreeChecker(view, radius, model.unit, model.exponents, frame), model, root)
+        prover = Prover(TreeChecker(view, radius, model.unit, model.exponents, frame), model, self.lattice, root)
         self.session.searches += 1
         return CompleteSearch(prover, self.session.workers, self.known, self.session.tick)
 
@@ -130,12 +136,10 @@ class Proofs:
         self._finish_at, self._estimate_at = session.elapsed + left, 2 * session.elapsed + _FIRST_ESTIMATE_SECONDS
         if left > _LONG_SECONDS and session.remaining > _LONG_SECONDS and not session.warned:
             session.warned = True
-            warnings.warn(
+            warn(
                 "This proof looks like taking over an hour, and may pass the limit on its size. For proved bounds "
                 'sooner, pass time_limit= or a larger tol=. For a fast estimate, pass search="local". '
-                "A smaller K or fewer columns make the proof far smaller.",
-                ExactFLWarning,
-                stacklevel=2,
+                "A smaller K or fewer columns make the proof far smaller."
             )
         return left
 

@@ -17,12 +17,10 @@ from exactfl.solver.session import Session
 
 
 def sharpen(cuts: Cuts, view: View, directions: np.ndarray, tick: Callable[[], None], floor: Rational = ZERO) -> bool:
-    """Solve the oracle exactly for the highest blocks along some directions. True if that adds a cut above the floor."""
+    """Solve the oracle exactly for the highest blocks along each direction. True if a cut is above the floor."""
     cuts.model.moved(cuts.shift_of(cuts.locate(view.mu)))
-    choices = [np.argsort(cuts.model.heights(direction))[view.trim :].tolist() for direction in directions]
-    answers = [
-        exact_oracle(view, blocks, tick) for blocks in {frozenset(blocks): blocks for blocks in choices}.values()
-    ]
+    choices = {frozenset(np.argsort(cuts.model.heights(v))[view.trim :].tolist()): v for v in directions}
+    answers = [exact_oracle(view, cuts.model, direction, tick) for direction in choices.values()]
     higher = [answer.direction for answer in answers if answer.value > floor]
     cuts.add_exact(higher)
     return bool(higher)
@@ -36,7 +34,7 @@ def exact_optimum(
     session: Session, cuts: Cuts, view: View, support: np.ndarray
 ) -> tuple[np.ndarray, Rational, np.ndarray]:
     """For a polytope, the minimiser of the pool near the view's point, its value, and directions that prove it."""
-    geometry, unit, lift = session.geometry, power_of_two(cuts.model.unit), matrix_of(cuts.chart.lift)
+    geometry, unit, lift = session.geometry, power_of_two(cuts.model.unit), matrix_of(cuts.chart.short_lift)
     axes = _in_set(
         view, np.eye(geometry.width)[geometry.description.basis if geometry.kind == "vertices" else slice(None)]
     )

@@ -57,7 +57,7 @@ def _climb(
     hoped = level * (1 - rational(session.tol) / 8) - scales.noise(view, level)
     lower = proved_lower(session, view, coefficients_of(view.geometry, native[:1]), hoped, balance=False)
     if lower.value < hoped:
-        answer = exact_oracle(view, np.argsort(model.heights(directions[0]))[view.trim :].tolist(), session.tick)
+        answer = exact_oracle(view, model, directions[0], session.tick)
         lower = proved_lower(session, view, answer.direction[None], hoped, balance=False)
     session.offer_lower(lower)
     return native, level
