@@ -45,7 +45,7 @@ def local_maxima(
 
 
 def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Starts near known maxima at all distances, and some at random in the spread of the data."""
+    """Half near known maxima at all distances, and half at random, some of those in the spread of the data."""
     rows = arrays.rows[:, : arrays.width]
     noise = rng.standard_normal((count, arrays.width))
     noise[::4] = rng.standard_normal((len(noise[::4]), arrays.K)) @ (rows / (1 + np.abs(rows).max(axis=1))[:, None])
@@ -53,6 +53,7 @@ def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Gene
         return noise
     centres = known[rng.integers(len(known), size=count)]
     sizes = np.linalg.norm(centres, axis=1) / (np.linalg.norm(noise, axis=1) + 1e-300)
+    sizes, centres[::2] = np.maximum(sizes, 1e-30), 0.0
     return centres + noise * (sizes * rng.uniform(0.0, 1.2, count) ** 2)[:, None]
 
 

@@ -30,8 +30,9 @@ from exactfl.solver.proving import Proofs, offer_norms
 from exactfl.solver.refinement import exact_optimum, sharpen
 from exactfl.solver.session import Session, Stop
 
-_LOCAL_WORK = 1.2e9
+_LOCAL_WORK = 1.1e9
 _ROUGH = 1e-2
+_CALM_SEARCHES = 6
 _MOST_REFINEMENTS = 4
 
 
@@ -119,6 +120,15 @@ class Minimiser:
                 descent.converge(tolerance, end - descent.work)
                 return
 
+    def _estimate(self, descent: Descent, effort: float) -> None:
+        """With no complete search to follow, go on until several longer searches in a row find nothing."""
+        calm, longest = 0, min(10 * effort, _LOCAL_WORK / 25)
+        self._settle(descent, effort / 2, _LOCAL_WORK / 2)
+        while calm < _CALM_SEARCHES and descent.work < _LOCAL_WORK:
+            descent.converge(0.2 * self.session.tol, _LOCAL_WORK - descent.work)
+            calm = 0 if descent.explore(longest) else calm + 1
+        descent.consult_backend()
+
     def _offer(self, descent: Descent) -> View:
         """Round the descent's point, and prove its lower bound and a first upper one."""
         session, cuts = self.session, descent.cuts
@@ -204,8 +214,7 @@ class Minimiser:
         descent.explore(effort / 4)
         descent = self._rescaled(descent, descent.cuts.view, self._value(descent.level))
         if not complete:
-            self._settle(descent, effort / 2, _LOCAL_WORK / 2)
-            self._settle(descent, min(20 * effort, _LOCAL_WORK / 30), _LOCAL_WORK - descent.work)
+            self._estimate(descent, effort)
             self._offer(descent)
             raise Stop(Status.LOCAL)
         margin = 1
