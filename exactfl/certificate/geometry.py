@@ -21,7 +21,7 @@ import numpy as np
 
 from exactfl.certificate.description import SetDescription
 from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, inverse, refine
-from exactfl.certificate.rationals import ZERO, Rational, array_of, enclose, exactly, matrix_of, root_up
+from exactfl.certificate.rationals import ZERO, Rational, enclose, exactly, matrix_of, root_up
 from exactfl.errors import InvalidCertificate
 
 SUM, EUCLIDEAN, MAX = 1, 2, 3
@@ -102,8 +102,8 @@ class Geometry(WithExactCaches):
         return matrix_of(self.description.matrix.T)
 
     @cached_property
-    def exact_facets(self) -> np.ndarray:
-        return array_of(matrix_of(self.exact_normals) * self.exact_map)
+    def exact_facets(self) -> Any:
+        return matrix_of(self.exact_normals) * self.exact_map
 
     def norm_exactly(self, point: np.ndarray) -> Rational:
         """The native norm of a rational point, rounded up if it is irrational."""
@@ -116,7 +116,7 @@ class Geometry(WithExactCaches):
         if self.kind == "metric":
             return self.norm_exactly(coefficients)
         if self.kind == "facets":
-            return max(map(abs, self.exact_facets.dot(coefficients)))
+            return max(map(abs, (self.exact_facets * matrix_of(coefficients).transpose()).entries()))
         if self.kind == "factor":
             return root_up(coefficients.dot(coefficients))
         return sum(map(abs, coefficients), ZERO)

@@ -68,7 +68,7 @@ def _linear_program(
     (count, width), middle, by_facets = rows.shape, view.middle, view.geometry.order == SUM
     point = rows[:middle].sum(axis=0)
     if by_facets:  # Σ w·row − Σ y·facet = 0, at the cost Σ y, with a column for each sign of a facet.
-        facets = view.geometry.exact_facets
+        facets = array_of(view.geometry.exact_facets)
         body = np.hstack([rows.T, np.stack([-facets, facets], axis=1).reshape(-1, width).T])
         costs = _constant(ONE, 2 * len(facets))
         basis = [count + 2 * int(i) + (x < 0) for i, x in zip(view.geometry.description.basis, point, strict=True)]

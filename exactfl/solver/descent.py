@@ -20,7 +20,7 @@ from exactfl.solver.session import Session
 _SLICE = 2e7  # Units of work between looks at the clock.
 _VALLEY_STEP, _LONGEST_STEP = 16.0, 64.0
 _NEAR = 0.9  # A direction this close to the level may matter later.
-_MOST_STEPS, _MOST_EXACT_STEPS = 3000, 40
+_MOST_STEPS, _MOST_EXACT_STEPS = 3000, 100
 _JOBS_AT_ONCE = 8
 _CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
 
@@ -33,6 +33,7 @@ class Descent:
         self.work = 0.0
         self._seed, self._exact_only = 0, False
         self._step_size = 1.0
+        self._far_point: np.ndarray | None = None
         self._hessian: np.ndarray | None = None
         self._in_master = np.zeros(0, np.int64)
         backend.reset()
@@ -83,9 +84,12 @@ class Descent:
     def distrust_floats(self, *, every_cut: bool) -> None:
         """Replace the active cuts by exact ones. With `every_cut`, the next `converge` uses no others."""
         self._climb_exactly(self.x, self.support)
+        if self._far_point is not None:  # The master's minimiser lies at the far end of any nearly flat valley.
+            self._climb_exactly(self._far_point, self.support)
         rounded = set(range(self.cuts.count) if every_cut else self.support.tolist()).difference(self.cuts.exact)
         self.cuts.retire(np.array(list(rounded), np.int64))
-        self._exact_only = every_cut
+        if every_cut:
+            self._exact_only, self._hessian, self._step_size = True, None, 1.0
 
     def _proximal_step(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """min ‖step‖²_metric + (model at x + step)², in units of the level: a least-distance problem, so one NNLS."""
@@ -143,6 +147,7 @@ class Descent:
     def converge(self, tolerance: float, budget: float = np.inf) -> None:
         """Step until the level is within the relative tolerance of a lower bound."""
         cuts, end, idle, misses, least = self.cuts, self.work + budget, 0, 0, np.inf
+        most = min(cuts.dimension, self.model.K) + 6  # Starts per step. With few blocks, more would repeat a choice.
         exact_only, self._exact_only = self._exact_only, False
         for _ in range(_MOST_EXACT_STEPS if exact_only else _MOST_STEPS):
             level = self.level
@@ -168,7 +173,7 @@ class Descent:
                 trial = self._follow_valley(trial, level)
             predicted = cuts.level(trial)
             numbers = np.array(
-                list(dict.fromkeys([*self.support.tolist(), *cuts.highest(trial, cuts.dimension + 6).tolist()]))
+                list(dict.fromkeys([*self.support[:most].tolist(), *cuts.highest(trial, most).tolist()]))
             )
             if exact_only:
                 self._climb_exactly(trial, self.support)
@@ -186,8 +191,8 @@ class Descent:
                 self._step_size, misses = max(self._step_size * (0.5 if misses else 1), 1e-3), misses + 1
 
     def _bend(self, found: Maxima) -> None:
-        count = len(self.support)
-        if (found.values[:count] > 0).all():
+        count, self._hessian = len(self.support), None
+        if (found.values[:count] > self.level / 2).all():  # Far below the level, a face's curvature misleads.
             directions = np.ascontiguousarray(found.directions[:count])
             hessian, basis = (
                 curvature(self.model.arrays, directions, found.values[:count], self.weights),
@@ -212,6 +217,7 @@ class Descent:
             np.maximum(cuts.values(self.x)[rows] / level - 1, -1e3) * 1e3
         )  # Magnified past the solver's tolerance.
         answer = self.backend.master(cuts.slopes[rows], heights, 1e4, max(self.session.remaining, 0.0) / 2)
+        self._far_point = None if answer is None else self.x + np.nan_to_num(answer[0]).clip(-1e4, 1e4) * level / 1e3
         if answer is not None and (used := np.asarray(answer[1]) > 1e-14).any():
             weights = answer[1][used] / answer[1][used].sum()
             if self.shortfall(rows[used], weights) <= self.shortfall(self.support, self.weights):

@@ -96,7 +96,7 @@ class Minimiser:
         descent = self.descent = Descent(self.session, cuts, self.backend, noise)
         axes = np.eye(model.width) if cuts.basis is None else cuts.basis.T
         descent.climb(descent.x, np.vstack([axes, -axes]), ascend=False)
-        if old:
+        if old and old.cuts.count:
             descent.climb(descent.x, model.from_native(old.model.to_native(old.cuts.directions)), ascend=False)
             cuts.add_exact(list(old.cuts.exact.values()))
         return descent
@@ -111,14 +111,15 @@ class Minimiser:
         assert self.descent
         return rational(level) * power_of_two(self.descent.model.unit)
 
-    def _settle(self, descent: Descent, effort: float, budget: float = np.inf) -> None:
-        """Alternate descent and wide search until the search finds nothing higher."""
+    def _settle(self, descent: Descent, effort: float, budget: float) -> bool:
+        """Alternate descent and wide search until the search finds nothing higher. False if the budget ends first."""
         end, tolerance = descent.work + budget, 0.2 * self.session.tol
         while descent.work < end:
             descent.converge(max(_ROUGH, tolerance), end - descent.work)
             if not descent.explore(min(effort, max(end - descent.work, 0.0))):
                 descent.converge(tolerance, end - descent.work)
-                return
+                break
+        return descent.work < end
 
     def _estimate(self, descent: Descent, effort: float) -> None:
         """With no complete search to follow, go on until several longer searches in a row find nothing."""
@@ -157,7 +158,7 @@ class Minimiser:
     def _level_at(self, descent: Descent, view: View) -> Rational:
         return self._value(descent.cuts.level(descent.cuts.locate(view.mu)))
 
-    def _propose(self, descent: Descent) -> tuple[View, Rational]:
+    def _propose(self, descent: Descent, *, refine: bool) -> tuple[View, Rational]:
         """A point and the highest value known there, as close to the proved lower bound as the goal needs."""
         session = self.session
         assert session.best
@@ -166,7 +167,8 @@ class Minimiser:
             view = self._offer(descent)
             level = self._level_at(descent, view)
             room = rational(0.7 * session.tol) * level + scales.rounding(view) + scales.noise(view, level) * 3 / 2
-            if not session.exact and (level - session.best.lower.value <= room or attempt == _MOST_REFINEMENTS):
+            close = level - session.best.lower.value <= room or attempt == _MOST_REFINEMENTS
+            if not refine or (close and not session.exact):
                 break
             if descent.model.order != EUCLIDEAN:
                 return self._propose_exactly(descent, view)
@@ -220,20 +222,23 @@ class Minimiser:
         margin = 1
         while True:
             self._offered = False
-            self._settle(descent, effort, max(_LOCAL_WORK, session.time_limit * 2e8))
-            view, level = self._propose(descent)
+            # Under a time limit, a point that is still moving gets an upper bound too, before it moves on.
+            settled = self._settle(descent, effort, max(_LOCAL_WORK, session.time_limit * 2e8))
+            view, level = self._propose(descent, refine=settled)
             self._offered = True
             if descent is not (descent := self._rescaled(descent, view, level)):
                 continue
             lower, noise = session.best.lower.value, scales.noise(view, level)
             room = rational(session.tol) * lower
-            radius = level if session.exact else max(lower + room * 7 / 8, level + margin * (room / 16 + noise))
+            exact = session.exact and settled
+            radius = level if exact else max(lower + room * 7 / 8, level + margin * (room / 16 + noise))
             proofs = Proofs(session, self.chart, view, level, self.highest_directions())
-            violations = proofs.prove(session.stated(radius, up=True), ZERO if session.exact else room / 32 + noise)
+            violations = proofs.prove(session.stated(radius, up=True), ZERO if exact else room / 32 + noise)
             if not violations:
-                return
+                if settled:
+                    return
+                continue
             descent = self._absorb(descent, view, level, violations)
             # Floats may be too coarse to see a true violation. A wider margin then ends the loop.
-            if self._level_at(descent, view) <= level:
-                margin *= 2
+            margin = 2 * margin if self._level_at(descent, view) <= level else 1
             effort = max(min(3 * effort, 4 * first_effort + proofs.work), effort, 0.3 * proofs.work)
