@@ -13,7 +13,7 @@ from exactfl.errors import InvalidArgument
 
 Value = TypeVar("Value")
 MAX_THREADS = 1024
-_EXECUTOR_WINDOW = 32  # An executor does not say how many workers it has.
+_WINDOW = 44  # Pieces started ahead. Most are short, and they must keep the workers busy beside a long one.
 
 
 def available_cores() -> int:
@@ -46,7 +46,7 @@ class Workers:
             raise InvalidArgument(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
         self.threads = available_cores() if threads is None else int(threads)
         self.executor = executor
-        self.window = max(_EXECUTOR_WINDOW if executor else 0, 4 * self.threads + 4)
+        self.window = _WINDOW + 2 * self.threads
         self.worthwhile = 1e8 if executor else 1e6  # Nanoseconds of work before sharing it pays.
         self._pool: ThreadPoolExecutor | None = None
 

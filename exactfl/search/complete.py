@@ -17,9 +17,10 @@ from exactfl.search.pieces import Piece, Prover, Violation
 
 MAX_PROOF_BYTES = 16 << 30
 _EXPLORE = -1
+_TAILS = (10, 4, 1)
 _FIRST_BUDGET, _LARGEST_BUDGET = 1e6, 4e7  # In units of work, each about a nanosecond.
 _EXPLORE_SHARE = 0.1
-_EXPLORE_PLACE = 12  # Soon, but behind the tasks that two threads have already started.
+_EXPLORE_PLACE = 48  # Soon, but behind the tasks that have already started.
 
 
 class ProofTooLarge(Exception):
@@ -46,7 +47,7 @@ class CompleteSearch:
         self.violations: list[Violation] = []
         self.tasks: deque[_Task] = deque()
         self._give_up_at = np.inf
-        self._queue(prover.checker.roots(prover.root), parts=1)
+        self._queue(prover.checker.roots(prover.root))
 
     @property
     def finished(self) -> bool:
@@ -57,16 +58,15 @@ class CompleteSearch:
         assert not self.open_cases and not self.violations
         return Tree(checker.radius, checker.unit, checker.exponents, checker.frame, self.spool)
 
-    def _queue(self, opened: Opened, parts: int) -> None:
-        budget = min(max(self.work / 8, _FIRST_BUDGET), _LARGEST_BUDGET)
+    def _queue(self, opened: Opened) -> None:
+        budget = min(max(self.work / 16, _FIRST_BUDGET), _LARGEST_BUDGET)
         for kind, cases in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
-            if len(cases):
-                # Later cases are nearer the root and larger, so they get a smaller share.
-                cut = len(cases) - (len(cases) + 3) // 4 if parts > 1 else 0
-                for batch in (cases[:cut], cases[cut:]):
-                    for start in range(0, len(batch), self.prover.most_cases):
-                        self.tasks.append(_Task(kind, batch[start : start + self.prover.most_cases], budget))
-                self.open_cases += len(cases)
+            # Later cases are nearer the root and larger, so they go in smaller batches.
+            tails = np.array(_TAILS if self.work else (), np.int64)
+            for batch in np.split(cases, len(cases) - tails[tails < len(cases)]):
+                for start in range(0, len(batch), self.prover.most_cases):
+                    self.tasks.append(_Task(kind, batch[start : start + self.prover.most_cases], budget))
+            self.open_cases += len(cases)
         if self.open_cases and self.explored < _EXPLORE_SHARE * self.work - budget:
             self.explored += budget
             self.tasks.insert(_EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
@@ -94,7 +94,7 @@ class CompleteSearch:
             self._give_up_at = min(self._give_up_at, self.work * (1.2 if task.kind != _EXPLORE else 1.0))
             self.violations.append(piece.violation)
         elif piece.chunk and piece.opened:
-            self._queue(piece.opened, parts=2)
+            self._queue(piece.opened)
             if not self.violations:
                 self.spool.append(piece.chunk)
         if (

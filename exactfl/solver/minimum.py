@@ -232,7 +232,9 @@ class Minimiser:
             room = rational(session.tol) * lower
             exact = session.exact and settled
             radius = level if exact else max(lower + room * 7 / 8, level + margin * (room / 16 + noise))
-            proofs = Proofs(session, self.chart, view, level, self.highest_directions())
+            proofs = Proofs(
+                session, self.chart, view, max(level, self._value(2.0**-8) / view.middle), self.highest_directions()
+            )
             violations = proofs.prove(session.stated(radius, up=True), ZERO if exact else room / 32 + noise)
             if not violations:
                 if settled:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.bounds import projection_bounds
-from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import View, norms_up
 from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
-from exactfl.search.model import NUMPY_ORDERS
+from exactfl.search.local import wander
+from exactfl.search.model import NUMPY_ORDERS, Model
 
 _NOISE, _NEAR_ZERO = power_of_two(-48), power_of_two(-30)
-_MOST_PROBES = 16
+_SURELY_POSITIVE, _GUESS_WORK = 2.0**-40, 3e5
 
 
 def exponent_of(value: Rational) -> int:
@@ -49,12 +48,9 @@ def first_guess(view: View) -> Rational:
     trimmed = ranked_norm(view, view.trim)
     if trimmed <= 16 * spread(view):
         return ZERO
-    rows, exponents = view.native
-    unit = exponent_of(trimmed)
-    probes = Enclosure.of(rows.high[np.argsort(np.abs(exponents - unit))[:_MOST_PROBES]])
-    lowest, highest = projection_bounds(rows, exponents - unit, probes, view.trim)
-    value = max(np.maximum(lowest, -highest).max(), 0.0) / np.sqrt(view.geometry.width)
-    return rational(float(value)) * power_of_two(unit)
+    model = Model(view, exponent_of(trimmed) + 1)
+    found = wander(model.arrays, np.zeros((0, model.width)), _SURELY_POSITIVE, 1, _GUESS_WORK)
+    return rational(min(float(found.values.max(initial=0.0)), 16.0)) * power_of_two(model.unit)
 
 
 def choose_unit(view: View, value: Rational) -> int:
