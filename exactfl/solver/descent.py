@@ -6,6 +6,8 @@ curvature of the active cuts, which makes it Newton's step. The master linear pr
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -33,7 +35,6 @@ class Descent:
         self.work = 0.0
         self._seed, self._exact_only = 0, False
         self._step_size = 1.0
-        self._far_point: np.ndarray | None = None
         self._hessian: np.ndarray | None = None
         self._in_master = np.zeros(0, np.int64)
         backend.reset()
@@ -57,18 +58,14 @@ class Descent:
     def explore(self, budget: float) -> bool:
         """Search widely at the present point. True if that raises the level."""
         cuts, workers, before = self.cuts, self.session.workers, self.level
-        arrays, known = (
-            self.model.moved(cuts.shift_of(self.x)),
-            cuts.directions[cuts.highest(self.x, 6 * cuts.dimension + 10)],
-        )
+        arrays = self.model.moved(cuts.shift_of(self.x))
+        known = cuts.directions[cuts.highest(self.x, 6 * cuts.dimension + 10)]
         count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / _SLICE))
         for first in range(0, count, _JOBS_AT_ONCE):
             seeds = range(self._seed + first + 1, self._seed + min(first + _JOBS_AT_ONCE, count) + 1)
             inline = count == 1 or workers.executor is not None
-            for job in [
-                workers.submit(wander, arrays, known, _NEAR * before, seed, budget / count, inline=inline)
-                for seed in seeds
-            ]:
+            start = partial(workers.submit, wander, arrays, known, _NEAR * before, inline=inline)
+            for job in [start(seed, budget / count) for seed in seeds]:
                 self.session.tick()
                 found = job.result()
                 cuts.add(found.directions, found.values, self.x)
@@ -78,14 +75,14 @@ class Descent:
         self._seed += count
         return self.level > before * (1 + 0.1 * self.session.tol) + self.noise
 
-    def _climb_exactly(self, x: np.ndarray, numbers: np.ndarray) -> None:
-        sharpen(self.cuts, self.session.view(self.cuts.point_of(x)), self.cuts.directions[numbers], self.session.tick)
+    def _climb_exactly(self, x: np.ndarray) -> None:
+        sharpen(
+            self.cuts, self.session.view(self.cuts.point_of(x)), self.cuts.directions[self.support], self.session.tick
+        )
 
     def distrust_floats(self, *, every_cut: bool) -> None:
         """Replace the active cuts by exact ones. With `every_cut`, the next `converge` uses no others."""
-        self._climb_exactly(self.x, self.support)
-        if self._far_point is not None:  # The master's minimiser lies at the far end of any nearly flat valley.
-            self._climb_exactly(self._far_point, self.support)
+        self._climb_exactly(self.x)
         rounded = set(range(self.cuts.count) if every_cut else self.support.tolist()).difference(self.cuts.exact)
         self.cuts.retire(np.array(list(rounded), np.int64))
         if every_cut:
@@ -146,7 +143,8 @@ class Descent:
 
     def converge(self, tolerance: float, budget: float = np.inf) -> None:
         """Step until the level is within the relative tolerance of a lower bound."""
-        cuts, end, idle, misses, least = self.cuts, self.work + budget, 0, 0, np.inf
+        cuts, end = self.cuts, self.work + budget
+        idle, misses, least, lowest = 0, 0, np.inf, np.inf
         most = min(cuts.dimension, self.model.K) + 6  # Starts per step. With few blocks, more would repeat a choice.
         exact_only, self._exact_only = self._exact_only, False
         for _ in range(_MOST_EXACT_STEPS if exact_only else _MOST_STEPS):
@@ -163,22 +161,21 @@ class Descent:
             self.session.rounds += 1
             self.work += 1e5 + 4 * cuts.dimension**3
             shortfall = self.shortfall(self.support, self.weights)
-            idle, least = (0, shortfall) if shortfall < 0.9 * least else (idle + 1, least)
-            if not shortfall > tolerance * level + self.noise / 2 or (
-                idle > (15 if least < 1e-5 * level + 64 * self.noise else 100)
-            ):
+            # Along a nearly flat valley the level falls for many steps while the shortfall stays.
+            idle = 0 if shortfall < 0.9 * least else min(idle + 1, 2) if level < lowest - shortfall / 1e3 else idle + 1
+            least, lowest = least if idle else shortfall, min(lowest, level)
+            patience = 15 if least < 1e-5 * level + 64 * self.noise else 100
+            if not shortfall > tolerance * level + self.noise / 2 or idle > patience:
                 return
             trial = self.x + step
             if self._step_size > _VALLEY_STEP and idle > 1:
                 trial = self._follow_valley(trial, level)
             predicted = cuts.level(trial)
-            numbers = np.array(
-                list(dict.fromkeys([*self.support[:most].tolist(), *cuts.highest(trial, most).tolist()]))
-            )
+            starts = dict.fromkeys([*self.support[:most].tolist(), *cuts.highest(trial, most).tolist()])
             if exact_only:
-                self._climb_exactly(trial, self.support)
+                self._climb_exactly(trial)
             else:
-                found, fresh = self.climb(trial, cuts.directions[numbers])
+                found, fresh = self.climb(trial, cuts.directions[list(starts)])
             level, reached = self.level, cuts.level(trial)
             blur = 2.0**-49 * level + self.noise / 4
             if reached <= level - 0.05 * (level - predicted) + blur:
@@ -194,10 +191,8 @@ class Descent:
         count, self._hessian = len(self.support), None
         if (found.values[:count] > self.level / 2).all():  # Far below the level, a face's curvature misleads.
             directions = np.ascontiguousarray(found.directions[:count])
-            hessian, basis = (
-                curvature(self.model.arrays, directions, found.values[:count], self.weights),
-                self.cuts.basis,
-            )
+            hessian = curvature(self.model.arrays, directions, found.values[:count], self.weights)
+            basis = self.cuts.basis
             self._hessian = hessian if basis is None else basis.T @ hessian @ basis
 
     def consult_backend(self) -> None:
@@ -217,7 +212,6 @@ class Descent:
             np.maximum(cuts.values(self.x)[rows] / level - 1, -1e3) * 1e3
         )  # Magnified past the solver's tolerance.
         answer = self.backend.master(cuts.slopes[rows], heights, 1e4, max(self.session.remaining, 0.0) / 2)
-        self._far_point = None if answer is None else self.x + np.nan_to_num(answer[0]).clip(-1e4, 1e4) * level / 1e3
         if answer is not None and (used := np.asarray(answer[1]) > 1e-14).any():
             weights = answer[1][used] / answer[1][used].sum()
             if self.shortfall(rows[used], weights) <= self.shortfall(self.support, self.weights):

@@ -226,7 +226,8 @@ class Minimiser:
             settled = self._settle(descent, effort, max(_LOCAL_WORK, session.time_limit * 2e8))
             view, level = self._propose(descent, refine=settled)
             self._offered = True
-            if descent is not (descent := self._rescaled(descent, view, level)):
+            before, descent = descent, self._rescaled(descent, view, level)
+            if descent is not before:
                 continue
             lower, noise = session.best.lower.value, scales.noise(view, level)
             room = rational(session.tol) * lower

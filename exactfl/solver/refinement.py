@@ -53,18 +53,11 @@ def exact_optimum(
         optimum = exact_master(array_of(matrix_of(directions) * onto), heights, reach, likely, session.tick)
         mu = exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0]
         values = cuts.values(cuts.locate(mu))
-        near = [n for n in np.argsort(-values)[: 2 * cuts.dimension + 2].tolist() if n not in cuts.exact]
-        near = [
-            n
-            for n in near
-            if rational(values[n] * (1 + 1e-11)) * unit > optimum.value > 0
-            or rational(values[n] - 2.0**-46) * unit > optimum.value
-        ]
-        missed = [number for number in near if number not in rounded]
+        near = [n for n in np.argsort(-values)[: 2 * cuts.dimension + 2].tolist() if n not in {*cuts.exact, *rounded}]
+        generous = values * (1 + 1e-11) if optimum.value else values - 2.0**-46
+        missed = [number for number in near if rational(generous[number]) * unit > optimum.value]
         rounded += missed
         active = [numbers[i] for i in optimum.weights if len(cuts.exact) <= i < len(numbers)]
-        if (
-            not sharpen(cuts, session.view(mu), cuts.directions[active + missed], session.tick, optimum.value)
-            and not missed
-        ):
+        higher = sharpen(cuts, session.view(mu), cuts.directions[active + missed], session.tick, optimum.value)
+        if not higher and not missed:
             return mu, optimum.value, np.array([directions[i] * weight for i, weight in optimum.weights.items()])
