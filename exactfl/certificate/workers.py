@@ -47,6 +47,7 @@ class Workers:
         self.threads = available_cores() if threads is None else int(threads)
         self.executor = executor
         self.window = _WINDOW + 2 * self.threads
+        self.group = 6 if executor else 1  # Pieces per call.
         self.worthwhile = 1e8 if executor else 1e6  # Nanoseconds of work before sharing it pays.
         self._pool: ThreadPoolExecutor | None = None
 

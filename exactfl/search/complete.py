@@ -33,7 +33,15 @@ class _Task:
     cases: np.ndarray
     budget: float
     seed: int = 0
-    job: Job[Piece] | None = None
+    job: Job[list[Piece]] | None = None
+    place: int = 0
+
+
+def _carry_out(prover: Prover, orders: list[tuple], tick: Callable[[], None] | None) -> list[Piece]:
+    return [
+        prover.explore(cases, seed, budget) if kind == _EXPLORE else prover.prove(kind, cases, budget, tick)
+        for kind, cases, budget, seed in orders
+    ]
 
 
 class CompleteSearch:
@@ -71,19 +79,30 @@ class CompleteSearch:
             self.explored += budget
             self.tasks.insert(_EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
 
-    def _start(self, task: _Task, inline: bool) -> Job[Piece]:
-        if task.kind == _EXPLORE:
-            return self.workers.submit(self.prover.explore, task.cases, task.seed, task.budget, inline=inline)
+    def _start(self, tasks: list[_Task], inline: bool) -> None:
         tick = self.tick if inline or self.workers.executor is None else None
-        return self.workers.submit(self.prover.prove, task.kind, task.cases, task.budget, tick, inline=inline)
+        orders = [(task.kind, task.cases, task.budget, task.seed) for task in tasks]
+        job = self.workers.submit(_carry_out, self.prover, orders, tick, inline=inline)
+        for place, task in enumerate(tasks):
+            task.job, task.place = job, place
+
+    def _start_ahead(self) -> None:
+        """An executor pays for each call, so it gets tasks in groups, and a short group only when it runs dry."""
+        window = list(islice(self.tasks, self.workers.window))
+        waiting, size = [task for task in window if task.job is None], self.workers.group
+        for start in range(0, len(waiting), size):
+            if start + size <= len(waiting) or len(window) - len(waiting) + start < 2 * size:
+                self._start(waiting[start : start + size], inline=False)
 
     def advance(self) -> None:
         """Take the result of the oldest task."""
         if self.work > self.workers.worthwhile:
-            for task in islice(self.tasks, self.workers.window):
-                task.job = task.job or self._start(task, inline=False)
+            self._start_ahead()
         task = self.tasks[0]
-        piece = (task.job or self._start(task, inline=True)).result()
+        if task.job is None:
+            self._start([task], inline=True)
+        assert task.job is not None
+        piece = task.job.result()[task.place]
         self.tasks.popleft()
         self.nodes += piece.nodes
         if task.kind != _EXPLORE:

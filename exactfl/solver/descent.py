@@ -63,7 +63,7 @@ class Descent:
         count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / _SLICE))
         for first in range(0, count, _JOBS_AT_ONCE):
             seeds = range(self._seed + first + 1, self._seed + min(first + _JOBS_AT_ONCE, count) + 1)
-            inline = count == 1 or workers.executor is not None
+            inline = budget < workers.worthwhile
             start = partial(workers.submit, wander, arrays, known, _NEAR * before, inline=inline)
             for job in [start(seed, budget / count) for seed in seeds]:
                 self.session.tick()
