@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from exactfl.certificate.enclosure import two_sum
 from exactfl.certificate.jit import kernel, step
 from exactfl.limits import MAX_MAGNITUDE
 
@@ -36,14 +37,6 @@ def deal(blocks: np.ndarray, K: int, seed: int) -> None:
         block = block + 1 if block + 1 < K else 0
 
 
-@step
-def _two_sum(a: float, b: float) -> tuple[float, float]:
-    """The rounded sum, and exactly what the rounding lost."""
-    total = a + b
-    part = total - a
-    return total, (a - (total - part)) + (b - part)
-
-
 @kernel
 def add_rows(chunk: np.ndarray, blocks: np.ndarray, sums: np.ndarray, sizes: np.ndarray) -> bool:
     """Add each row to its block's sum, and say whether every entry was within the limit.
@@ -57,8 +50,8 @@ def add_rows(chunk: np.ndarray, blocks: np.ndarray, sums: np.ndarray, sizes: np.
         for column in range(chunk.shape[1]):
             entry = chunk[row, column]
             valid &= abs(entry) <= MAX_MAGNITUDE
-            sums[block, 0, column], error = _two_sum(sums[block, 0, column], entry)
-            sums[block, 1, column], lost = _two_sum(sums[block, 1, column], error)
+            sums[block, 0, column], error = two_sum(sums[block, 0, column], entry)
+            sums[block, 1, column], lost = two_sum(sums[block, 1, column], error)
             sums[block, 2, column] += abs(lost)
     return valid
 
@@ -86,7 +79,7 @@ def divide(sums: np.ndarray, sizes: np.ndarray, means: np.ndarray) -> None:
     """The means of `add_rows`'s sums. One that overflowed, or lost too much to cancellation, is not finite."""
     for block in range(len(means)):
         for column in range(means.shape[1]):
-            high, low = _two_sum(sums[block, 0, column], sums[block, 1, column])
+            high, low = two_sum(sums[block, 0, column], sums[block, 1, column])
             accurate = sums[block, 2, column] <= 2.0**-60 * abs(high)
             means[block, column] = _quotient(high, low, float(sizes[block])) if accurate else np.nan
 

@@ -19,6 +19,7 @@ from exactfl.certificate.rationals import Rational, power_of_two, rational
 from exactfl.certificate.stream import (
     CELLS,
     DROPPED,
+    FREE,
     KEPT,
     MAX_CHUNK_CASE_BYTES,
     MAX_HALVINGS,
@@ -148,7 +149,7 @@ class Prover:
     ) -> Piece:
         checker, arrays, K = self.checker, self.model.arrays, self.model.K
         settings, words, tally = self._writer(cases, budget, careful)
-        free = int((cases == 0).sum(axis=1).max())
+        free = int((cases == FREE).sum(axis=1).max())
         level_bytes = 8 * (arrays.state_size + padded(K))
         levels = max(min(free + 1, K - arrays.trim, _STACK_BYTES // level_bytes, self.most_cases), 1) + 3
         rooms = room_for_terms(checker.table), room_for_blocks(K), room_for_oracle(arrays)
