@@ -106,12 +106,25 @@ def test_a_spoiled_first_row_is_not_taken_for_a_header(read, spoiled, rest):
         (CLEAN + "1,200.5,4\n", "line 5, has 3 cells"),
         ("a,b\ncm,kg\n" + BODY, "line 2.*units"),
         ("a\n1,5\n2,5\n", "line 2, has 2 cells"),
-        (CLEAN + "1e999,1\n", "not a finite"),
+        (CLEAN + "1e999,1\n", "'1e999' is not a finite"),
+        (CLEAN + "nan,nan\n", "line 5, column 'a': a value is missing"),
+        ("a,b\n1.5,TRUE\n2.5,FALSE\n", "'TRUE' is not a number"),
+        (CLEAN + "1.5\x002,3\n", "NUL"),
+        (CLEAN + '"1,2\n3,4\n', "EOF inside string"),
     ],
 )
 def test_faults_are_located(read, text, cause):
     with pytest.raises(InvalidArgument, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("4,x", ", column 'b': 'x'"), ("4", ", column 'b': a value"), ("4,5,6", ", has 3"), ("4,5,,,,6", ", has 6")],
+)
+def test_a_fault_far_down_is_located(read, row, cause):
+    with pytest.raises(InvalidArgument, match=f"line 4002{cause}"):
+        read("a,b\n" + (BODY + "\n") * 1000 + row + "\n" + BODY)
 
 
 def test_a_first_row_of_years_is_kept_but_reported(read):
@@ -124,9 +137,19 @@ def test_a_point_among_decimal_commas_is_not_guessed(read):
         read("1.234;2,5\n1;2\n", decimal_comma=True)
 
 
-def test_every_digit_is_read(read):
-    values = np.random.default_rng(0).standard_cauchy((200, 3))
-    assert np.array_equal(read("\n".join(",".join(map(repr, row)) for row in values.tolist())).values, values)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mark", ".,")
+def test_every_digit_is_read(read, mark):
+    rng = np.random.default_rng(0)
+    values = rng.standard_cauchy((2000, 3)) * 10.0 ** rng.integers([0, -20, -323], [1, 20, 300], (2000, 3))
+    text = "\n".join(";".join(map(repr, row)) for row in values.tolist())
+    assert np.array_equal(read(text.replace(".", mark), decimal_comma=mark == ",").values, values)
+
+
+@pytest.mark.parametrize(("labels", "blocks"), [("10 9 10", [10, 9, 10]), ("01 1 1.0", ["01", "1", "1.0"])])
+def test_block_labels_are_read_as_written(read, labels, blocks):
+    table = read("a,site\n" + "".join(f"0.5,{label}\n" for label in labels.split()), blocks="site")
+    assert table.blocks.tolist() == blocks
 
 
 def test_npy_files(tmp_path):

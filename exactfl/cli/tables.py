@@ -7,17 +7,20 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from exactfl.arrays import as_numbers
-from exactfl.cli.cells import MISSING, Cells, Layout, counts_rows, is_number, read_cells
+from exactfl.cli.cells import Layout, TextFile
+from exactfl.cli.heading import MISSING, confirm_row_names, counts_rows, find_heading, is_number
 from exactfl.errors import InvalidArgument
 from exactfl.labels import are_positions
 
 _SWAP_MARKS = str.maketrans(",.", ".,")  # With decimal commas, a point becomes a comma and is refused.
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
@@ -60,20 +63,7 @@ def read_table(
         taken, labels = _choose(path, None, array.shape[1], columns, blocks)
         values = array if columns is None and blocks is None else array[:, taken]
         return Table(values, blocks=None if labels is None else array[:, labels])
-    cells = read_cells(path, layout)
-    if columns is None and expected and set(expected) <= set(cells.names or ()):
-        columns = expected
-    taken, labels = _choose(path, cells.names, len(cells.columns), columns, blocks)
-    if columns is None and layout.row_names is None and len(taken) > 1 and counts_rows(cells.columns[taken[0]]):
-        raise InvalidArgument(
-            f"{path}, {_column_name(cells, taken[0])}, counts upwards like row numbers. Leave it out with "
-            "--row-names or --columns, or keep it as data with --no-row-names."
-        )
-    values = np.column_stack([_numbers(path, cells, position, layout) for position in taken])
-    names = None if cells.names is None or are_positions(cells.names) else [cells.names[index] for index in taken]
-    if names and len(set(names)) < len(names):  # A certificate is tied to its data by name.
-        raise InvalidArgument(f"{path} has several columns named {Counter(names).most_common(1)[0][0]!r}.")
-    return Table(values, names, cells.row_names, None if labels is None else _labels(path, cells, labels))
+    return _TextTable(TextFile(path, layout)).read(columns, blocks, expected)
 
 
 def _read_array(path: Path) -> np.ndarray:
@@ -108,21 +98,78 @@ def _choose(
     return taken, labels
 
 
-def _numbers(path: Path, cells: Cells, position: int, layout: Layout) -> np.ndarray:
-    written = cells.columns[position]
-    column = [cell.translate(_SWAP_MARKS) for cell in written] if layout.decimal_comma else written
-    try:
-        numbers = np.array(column, dtype=np.float64)
-        if np.isfinite(numbers).all() and "_" not in "".join(column):
-            return numbers
-    except ValueError:
-        pass
-    row = next(row for row, cell in enumerate(column) if not (is_number(cell) and math.isfinite(float(cell))))
-    raise InvalidArgument(f"{_place(path, cells, row, position)}: {_fault(written, row, layout)}")
+class _TextTable:
+    """The data of a text file. Positions count from the first column that does not hold row names."""
+
+    def __init__(self, file: TextFile) -> None:
+        self.file, self.path, self.layout = file, file.path, file.layout
+        self.heading = find_heading(file)
+        self.offset = int(self.heading.row_names)
+        self.names = self.heading.names and self.heading.names[self.offset :]
+
+    def read(self, columns: Sequence[str] | None, blocks: str | None, expected: Sequence[str] | None) -> Table:
+        if columns is None and expected and set(expected) <= set(self.names or ()):
+            columns = expected
+        taken, labels = _choose(self.path, self.names, self.heading.width - self.offset, columns, blocks)
+        row_names, cells = self._read_columns(labels)
+        values = np.column_stack([self._numbers(cells[position], position) for position in taken])
+        unvetted = columns is None and self.layout.row_names is None and len(taken) > 1
+        if unvetted and counts_rows(values[:, 0], self._first_cells(taken[0])):
+            raise InvalidArgument(
+                f"{self.path}, {self._column_name(taken[0])}, counts upwards like row numbers. Leave it out with "
+                "--row-names or --columns, or keep it as data with --no-row-names."
+            )
+        names = None if self.names is None or are_positions(self.names) else [self.names[index] for index in taken]
+        if names and len(set(names)) < len(names):  # A certificate is tied to its data by name.
+            raise InvalidArgument(f"{self.path} has several columns named {Counter(names).most_common(1)[0][0]!r}.")
+        return Table(values, names, row_names, None if labels is None else self._labels(cells[labels], labels))
+
+    def _read_columns(self, labels: int | None) -> tuple[list[str] | None, list[np.ndarray]]:
+        """The row names, if there are any, and the other columns."""
+        as_text = [0] if self.heading.row_names else []
+        if labels is not None:
+            as_text.append(self.offset + labels)
+        columns = self.file.columns(self.heading.lines, self.heading.width, as_text)
+        if not self.heading.row_names:
+            return None, columns
+        row_names = columns[0].tolist()
+        if self.layout.row_names is None:
+            confirm_row_names(self.path, row_names)
+        return row_names, columns[1:]
+
+    def _numbers(self, column: np.ndarray, position: int) -> np.ndarray:
+        if column.dtype == object:
+            cells = [cell.translate(_SWAP_MARKS) for cell in column] if self.layout.decimal_comma else column
+            column = np.array([float(cell) if is_number(cell) else math.nan for cell in cells])
+        finite = np.isfinite(column)
+        if not finite.all():
+            row = int(finite.argmin())
+            place, cell = self._locate(row, position)
+            raise InvalidArgument(f"{place}: {_fault(cell, row, self._first_cells(position), self.layout)}")
+        return column
+
+    def _labels(self, column: np.ndarray, position: int) -> np.ndarray:
+        distinct = set(column)
+        if distinct & MISSING:
+            place, label = self._locate(next(row for row, label in enumerate(column) if label in MISSING), position)
+            raise InvalidArgument(f"{place}: the block label is missing ({label!r}).")
+        # Plain integers sort as numbers, which numbers the blocks as the same column does in Python.
+        return column.astype(np.int64 if all(map(_PLAIN_INTEGER.fullmatch, distinct)) else str)
+
+    def _first_cells(self, position: int) -> list[str]:
+        return [row.cell(self.offset + position) for row in self.file.first_rows if row.line > self.heading.lines]
+
+    def _locate(self, row: int, position: int) -> tuple[str, str]:
+        """Where a cell is in the file, and what is written there."""
+        found = next(islice(self.file.rows(self.heading.lines), row, None))
+        return f"{self.path}, line {found.line}, {self._column_name(position)}", found.cell(self.offset + position)
+
+    def _column_name(self, position: int) -> str:
+        return f"column {self.names[position]!r}" if self.names and self.names[position] else f"column {position + 1}"
 
 
-def _fault(column: list[str], row: int, layout: Layout) -> str:
-    cell = column[row]
+def _fault(cell: str, row: int, column: list[str], layout: Layout) -> str:
+    """Why a cell is no finite number, and the likely cure, judging by the first cells of its column."""
     if cell in MISSING:
         title = " If the line is a title, give --skip-lines." if row == 0 else ""
         return f"a value is missing ({cell!r}). Remove the row, or fill it in.{title}"
@@ -137,20 +184,3 @@ def _fault(column: list[str], row: int, layout: Layout) -> str:
         if row == 0:
             advice += " Remove a row of units, skip a title with --skip-lines, or mark a header with --header."
     return f"{cell[:40]!r} is not a number. {advice}"
-
-
-def _labels(path: Path, cells: Cells, position: int) -> list[str] | list[int]:
-    labels = cells.columns[position]
-    for row, label in enumerate(labels):
-        if label in MISSING:
-            raise InvalidArgument(f"{_place(path, cells, row, position)}: the block label is missing ({label!r}).")
-    # Plain integers sort as numbers, which numbers the blocks as the same column does in Python.
-    return list(map(int, labels)) if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels) else labels
-
-
-def _place(path: Path, cells: Cells, row: int, position: int) -> str:
-    return f"{path}, line {cells.lines[row]}, {_column_name(cells, position)}"
-
-
-def _column_name(cells: Cells, position: int) -> str:
-    return f"column {cells.names[position]!r}" if cells.names and cells.names[position] else f"column {position + 1}"
