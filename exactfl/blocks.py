@@ -14,6 +14,7 @@ from exactfl.limits import check_block_means
 from exactfl.rows import Rows
 
 _EXACT_SUMS_PER_PASS = 2**17  # About 90 MB of digits.
+_LABELS_AT_ONCE = 2**18  # numpy widens or copies labels, and all at once they could outweigh narrow rows.
 
 
 def shuffled_blocks(N: int, K: int, rng: Any) -> np.ndarray:
@@ -42,11 +43,23 @@ def labelled_blocks(labels: Any, N: int) -> tuple[np.ndarray, int]:
     missing = _missing_labels(labels, values)
     if missing.any():
         raise InvalidArgument(f"blocks has a missing label at row {missing.argmax()}.")
+    parts = _parts(N)
     try:
-        distinct = np.unique(values)
+        distinct = np.unique(np.concatenate([np.unique(values[part]) for part in parts]))
     except TypeError as error:
         raise InvalidArgument(f"blocks must hold labels of one kind, which can be sorted ({error}).") from error
-    return read_only(np.searchsorted(distinct, values).astype(np.int32)), len(distinct)
+    blocks = np.empty(N, dtype=np.int32)
+    for part in parts:
+        blocks[part] = np.searchsorted(distinct, values[part])
+    return read_only(blocks), len(distinct)
+
+
+def block_sizes(blocks: np.ndarray, K: int) -> np.ndarray:
+    """The number of rows in each block."""
+    sizes = np.zeros(K, dtype=np.int64)
+    for part in _parts(len(blocks)):
+        sizes += np.bincount(blocks[part], minlength=K)
+    return sizes
 
 
 def block_means_of(X: Any, blocks: Any, K: int, columns: Sequence[Hashable] | None = None) -> np.ndarray:
@@ -67,8 +80,10 @@ def block_means_of(X: Any, blocks: Any, K: int, columns: Sequence[Hashable] | No
         raise InvalidArgument(f"X has {N} rows, but blocks has shape {blocks.shape}.")
     if blocks.dtype.kind not in "iu" or blocks.min() < 0 or blocks.max() >= K:
         raise InvalidArgument(f"blocks must hold integers between 0 and {K - 1}.")
+    if blocks.dtype == np.uint32:  # As a saved certificate has them. The bits are the same, so they need no copy.
+        blocks = blocks.view(np.int32)
     blocks = read_only(np.ascontiguousarray(blocks, dtype=np.int32))
-    if not np.bincount(blocks, minlength=K).all():
+    if not block_sizes(blocks, K).all():
         raise InvalidArgument(f"blocks leaves one of the {K} blocks empty.")
     return average(rows, blocks, K)
 
@@ -117,6 +132,10 @@ def _exact_means(rows: Rows, blocks: np.ndarray, sizes: np.ndarray, entries: np.
     ]
 
 
+def _parts(N: int) -> list[slice]:
+    return [slice(start, start + _LABELS_AT_ONCE) for start in range(0, N, _LABELS_AT_ONCE)]
+
+
 def _missing_labels(labels: Any, values: np.ndarray) -> np.ndarray:
     if is_pandas(labels) or is_instance(labels, "pandas.api.extensions", "ExtensionArray"):
         return np.asarray(labels.isna())
@@ -124,7 +143,7 @@ def _missing_labels(labels: Any, values: np.ndarray) -> np.ndarray:
         return np.ma.getmaskarray(labels)
     if values.dtype.kind == "O" or (values.dtype.kind == "U" and isinstance(labels, list | tuple)):
         return np.array([label is None or (isinstance(label, float) and np.isnan(label)) for label in labels])
-    return values != values
+    return values != values  # NaN or NaT.
 
 
 def _pick_columns(frame: Any, columns: Sequence[Hashable]) -> Any:

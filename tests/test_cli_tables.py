@@ -156,6 +156,7 @@ def test_npy_files(tmp_path):
     path = tmp_path / "table.npy"
     np.save(path, np.array(VALUES))
     assert read_table(path, Layout(), columns=["2"]).values.tolist() == [[-2.0], [1200.5], [3.0]]
+    assert read_table(path, Layout(), columns=["2", "1"]).values.tolist() == [row[::-1] for row in VALUES]
     path.write_bytes(path.read_bytes()[:-8])
     with pytest.raises(InvalidArgument, match="not a whole"):
         read_table(path, Layout())

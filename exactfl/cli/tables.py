@@ -61,7 +61,8 @@ def read_table(
     if path.suffix.lower() == ".npy":
         array = _read_array(path)
         taken, labels = _choose(path, None, array.shape[1], columns, blocks)
-        values = array if columns is None and blocks is None else array[:, taken]
+        adjacent = taken == list(range(taken[0], taken[-1] + 1))
+        values = array[:, taken[0] : taken[-1] + 1] if adjacent else array[:, taken]  # Only a slice stays on disk.
         return Table(values, blocks=None if labels is None else array[:, labels])
     return _TextTable(TextFile(path, layout)).read(columns, blocks, expected)
 

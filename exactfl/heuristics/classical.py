@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.arrays import as_integer
+from exactfl.blocks import block_sizes
 from exactfl.heuristics.estimate import Estimate, Stop, check_problem
 from exactfl.heuristics.frame import Frame
 from exactfl.heuristics.kernels import weiszfeld_step
@@ -15,7 +16,8 @@ from exactfl.scalars import MAX_COUNT, as_positive
 def mean(problem: Problem) -> Estimate:
     """The mean of all rows, which is not robust."""
     check_problem(problem)
-    return Estimate(mean_of(problem.block_means, np.bincount(problem.blocks) / problem.N), problem, "mean")
+    shares = block_sizes(problem.blocks, problem.K) / problem.N
+    return Estimate(mean_of(problem.block_means, shares), problem, "mean")
 
 
 def coordinate_median(problem: Problem) -> Estimate:
