@@ -12,6 +12,7 @@ import numpy as np
 from exactfl.arrays import as_floats, as_integer, as_matrix, as_vectors, read_only
 from exactfl.covariance import covariance_root
 from exactfl.errors import InvalidArgument
+from exactfl.labels import Labels, labels_of, matching_order
 from exactfl.limits import MAX_DIMENSION, MAX_MAGNITUDE
 from exactfl.problem import Problem
 from exactfl.scalars import as_generator, as_positive
@@ -56,7 +57,7 @@ class Sample:
         outliers = np.zeros(len(X), dtype=bool) if self.outliers is None else np.array(self.outliers)
         if outliers.shape != (len(X),) or outliers.dtype != bool:
             raise InvalidArgument(f"outliers must hold True or False for each of the {len(X)} rows.")
-        centre = _as_vector(self.centre, "centre", X.shape[1])
+        centre = _as_vector(self.centre, "centre", X.shape[1], labels_of(self.X))
         vars(self).update(X=read_only(X), centre=read_only(centre), outliers=read_only(outliers))
 
 
@@ -228,17 +229,18 @@ def _generate(
     N: int, d: int, centre: Any, cov: Any, rng: Any, noise: Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
 ) -> Sample:
     N, d = as_integer(N, "N", 1, _MAX_ROWS), as_integer(d, "d", 1, MAX_DIMENSION)
-    centre = _as_vector(centre, "centre", d)
+    centre = _as_vector(centre, "centre", d, labels_of(cov))
     root = None if cov is None else covariance_root(cov, d)
     rows = noise(as_generator(rng), (N, d))
     return Sample(centre + (rows if root is None else rows @ root.T), centre)
 
 
-def _as_vector(value: Any, name: str, d: int) -> np.ndarray:
+def _as_vector(value: Any, name: str, d: int, columns: Labels | None) -> np.ndarray:
     vector = as_floats(value, name)
     if vector.shape not in ((), (d,)):
         raise InvalidArgument(f"{name} must be a number or have shape ({d},), not {vector.shape}.")
-    return np.full(d, vector)
+    order = matching_order(labels_of(value), columns, name)
+    return np.full(d, vector if order is None else vector[order])
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

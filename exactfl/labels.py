@@ -35,6 +35,11 @@ def are_positions(labels: Sequence[Hashable]) -> bool:
     return all(str(label) == str(position) for position, label in enumerate(labels))
 
 
+def first_named(labels: Labels | None, others: Labels | None) -> Labels | None:
+    """The labels, or the others if those say more: pandas' 0, 1, 2, … name nothing."""
+    return others if labels is None or (others is not None and are_positions(labels)) else labels
+
+
 def matching_order(labels: Sequence[Hashable] | None, wanted: Sequence[Hashable] | None, name: str) -> list[int] | None:
     """The position in `labels` of each wanted label, or None if nothing has to move.
 
@@ -62,4 +67,5 @@ def check_same_rows(value: Any, table: Any, name: str, table_name: str) -> None:
 
 
 def _some(labels: list[str], shown: int = 12) -> str:
-    return "[" + ", ".join([*map(repr, labels[:shown]), *["…"] * (len(labels) > shown)]) + "]"
+    rest = ", …" if len(labels) > shown else ""
+    return f"[{', '.join(map(repr, labels[:shown]))}{rest}]"

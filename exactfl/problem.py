@@ -11,10 +11,11 @@ import numpy as np
 from exactfl.arrays import as_integer, as_vectors, read_only
 from exactfl.blocks import average, labelled_blocks, shuffled_blocks
 from exactfl.errors import InvalidArgument
-from exactfl.labels import Labels, check_same_rows, is_frame
+from exactfl.labels import Labels, check_same_rows, first_named, is_frame
 from exactfl.limits import check_block_means
 from exactfl.rows import Rows, is_dask
 from exactfl.sets import SymmetricSet
+from exactfl.sets.base import check_set
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -68,8 +69,7 @@ class Problem:
     ) -> None:
         if not isinstance(objective, str) or objective not in _TRIMS:
             raise InvalidArgument(f"objective must be 'median' or 'interquartile', not {objective!r}.")
-        if not isinstance(S, SymmetricSet):
-            raise InvalidArgument(f"S must be a Polytope, an Ellipsoid or a FiniteSet, not {type(S).__name__}.")
+        check_set(S)
         X, labels = _split_off_labels(X, blocks)
         rows = Rows.of(X)
         N, d = rows.array.shape
@@ -87,7 +87,7 @@ class Problem:
             block_means=average(rows, blocks, K),
             trim=_TRIMS[objective](K),
             objective=objective,
-            columns=rows.columns or S.labels,
+            columns=first_named(rows.columns, S.labels),
             _X=rows.array,
         )
 

@@ -3,15 +3,15 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from exactfl import datasets, theory
 from exactfl.blocks import block_means_of
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope
-
-pd = pytest.importorskip("pandas")
 
 BOX = Polytope.box(3)
 
@@ -96,3 +96,23 @@ def test_a_labelled_point_is_aligned(frame):
 def test_numbered_columns_are_labels_too():
     problem = Problem(pd.DataFrame(np.eye(3)), BOX, 3)
     assert_array_equal(problem.as_point(pd.Series({2: 30, 0: 10, 1: 20})), [10, 20, 30])
+
+
+def test_numbered_columns_do_not_hide_the_names_of_the_set():
+    problem = Problem(pd.DataFrame(np.eye(3)), Polytope(pd.DataFrame(np.eye(3), columns=list("abc"))), 3)
+    assert_array_equal(problem.as_point(pd.Series({"c": 3, "a": 1, "b": 2})), [1, 2, 3])
+
+
+@pytest.mark.parametrize("named", ["X", "S"])
+def test_a_rate_aligns_its_covariance_and_centre(named):
+    X, A = np.random.default_rng(0).normal(size=(50, 2)), np.diag([1.0, 9])
+    centre, cov = pd.Series({"a": 0.0, "b": 3}), pd.DataFrame(np.diag([1e6, 1]), list("ab"), list("ab"))
+    X, A = (pd.DataFrame(X, columns=list("ab")), A) if named == "X" else (X, pd.DataFrame(A, columns=list("ab")))
+    given = theory.rademacher_rate(Polytope(A), X, 5, cov=cov, centre=centre)
+    assert theory.rademacher_rate(Polytope(A), X, 5, cov=cov.iloc[::-1, ::-1], centre=centre[::-1]) == given
+
+
+def test_a_sample_aligns_its_centre():
+    square, centre = pd.DataFrame(np.eye(2), list("ab"), list("ab")), pd.Series({"b": 2, "a": 1})
+    assert_array_equal(datasets.Sample(square, centre).centre, [1, 2])
+    assert_array_equal(datasets.gaussian(5, 2, centre=centre, cov=square).centre, [1, 2])

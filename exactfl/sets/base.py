@@ -117,6 +117,11 @@ class SymmetricSet:
         return answers.reshape(vectors.shape[:-1] + answers.shape[1:])[()]
 
 
+def check_set(S: Any) -> None:
+    if not isinstance(S, SymmetricSet):
+        raise InvalidArgument(f"S must be a Polytope, an Ellipsoid or a FiniteSet, not {type(S).__name__}.")
+
+
 def own_copy(matrix: np.ndarray, rows_are: str, most_rows: int) -> np.ndarray:
     """A copy of a set's p×d matrix, if it is within the limits."""
     check_limit("d, the dimension of S,", matrix.shape[1], MAX_DIMENSION)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from exactfl.arrays import as_integer
+from exactfl.covariance import covariance_root
 from exactfl.scalars import MAX_COUNT, as_positive, as_probability
 from exactfl.sets import SymmetricSet
 from exactfl.theory.variance import largest_deviation
-from exactfl.theory.width import centred_rows, rademacher_complexity, root_for
+from exactfl.theory.width import centred_rows, rademacher_complexity
 
+# Theorem 5 needs K > 16·outliers, and then fails with probability exp(−K/512).
 BLOCKS_PER_OUTLIER = 16
 BLOCKS_PER_NAT = 512
 
@@ -70,10 +72,13 @@ def rademacher_rate(
         samples: For `rademacher_complexity`.
         rng: For `rademacher_complexity`.
     """
-    S, offsets = centred_rows(S, X, centre)
+    S, offsets, columns = centred_rows(S, X, centre)
     N = len(offsets)
     K, outliers = as_integer(K, "K", 1, N), as_integer(outliers, "outliers", 0, N)
-    root = np.transpose(np.linalg.qr(offsets / math.sqrt(N), mode="r")) if cov is None else root_for(S, cov)
+    if cov is None:
+        root = np.transpose(np.linalg.qr(offsets / math.sqrt(N), mode="r"))
+    else:
+        root = covariance_root(cov, S.d, columns)
     complexity = rademacher_complexity(S, offsets, centre=np.zeros(S.d), samples=samples, rng=rng)
 
     # A block's mean gives each row a weight of at most 1/smallest. By the contraction principle, the proof of

@@ -14,9 +14,11 @@ from exactfl.covariance import covariance_root
 from exactfl.errors import InvalidArgument
 from exactfl.heuristics.geometry import defining_rows, is_ellipsoid, norm_within_ball
 from exactfl.heuristics.norms import norms_of_rows
+from exactfl.labels import Labels, first_named
 from exactfl.rows import Rows
 from exactfl.scalars import as_generator
 from exactfl.sets import SymmetricSet
+from exactfl.sets.base import check_set
 
 _ENTRIES_AT_ONCE = 2**20
 _MOST_SAMPLES = 10**8
@@ -83,7 +85,7 @@ def rademacher_complexity(
         samples: How many vectors of signs to sample.
         rng: Their seed or numpy Generator.
     """
-    S, offsets = centred_rows(S, X, centre)
+    S, offsets, _ = centred_rows(S, X, centre)
     samples, generator = as_integer(samples, "samples", 2, _MOST_SAMPLES), as_generator(rng)
     N = len(offsets)
 
@@ -116,7 +118,7 @@ def entropy_bound(cov: Any, *, S: SymmetricSet | None = None) -> float:
 
 def root_for(S: SymmetricSet, cov: Any) -> np.ndarray:
     """A root of the covariance, in the order of S's coordinates."""
-    _check_set(S)
+    check_set(S)
     return covariance_root(cov, S.d, S.labels)
 
 
@@ -125,18 +127,20 @@ def semi_axes(S: SymmetricSet, root: np.ndarray) -> np.ndarray:
     return np.linalg.svd(defining_rows(S)[0] @ root, compute_uv=False)
 
 
-def centred_rows(S: SymmetricSet, X: Any, centre: Any) -> tuple[SymmetricSet, np.ndarray]:
-    """S in the order of X's columns, and X less `centre`, or less its own mean."""
-    _check_set(S)
+def centred_rows(S: SymmetricSet, X: Any, centre: Any) -> tuple[SymmetricSet, np.ndarray, Labels | None]:
+    """S in the order of X's columns; X less `centre`, or less its own mean; and the names of the columns."""
+    check_set(S)
     rows = Rows.of(X)
     if rows.array.shape[1] != S.d:
         raise InvalidArgument(f"S has dimension {S.d}, but X has {rows.array.shape[1]} columns.")
+    S = S.aligned_to(rows.columns)
+    columns = first_named(rows.columns, S.labels)
     array = np.concatenate([chunk for _, chunk in rows.chunks()])
     rows.check(0, array)
-    point = (array / len(array)).sum(axis=0) if centre is None else as_vectors(centre, "centre", S.d, rows.columns)
+    point = (array / len(array)).sum(axis=0) if centre is None else as_vectors(centre, "centre", S.d, columns)
     if point.ndim != 1:
         raise InvalidArgument(f"centre must have shape ({S.d},), not {point.shape}.")
-    return S.aligned_to(rows.columns), array - point
+    return S, array - point, columns
 
 
 def norms_in(S: SymmetricSet, vectors: np.ndarray) -> np.ndarray:
@@ -145,11 +149,6 @@ def norms_in(S: SymmetricSet, vectors: np.ndarray) -> np.ndarray:
         return S.norm(vectors)
     norm, radius = norm_within_ball(S)
     return radius * norms_of_rows(norm, vectors)
-
-
-def _check_set(S: Any) -> None:
-    if not isinstance(S, SymmetricSet):
-        raise InvalidArgument(f"S must be a Polytope, an Ellipsoid or a FiniteSet, not {type(S).__name__}.")
 
 
 def _expected_norm(S: SymmetricSet, draw: Callable[[int], np.ndarray], samples: int, entries: int) -> Expectation:
