@@ -23,12 +23,12 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def as_integer(value: Any, name: str, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InvalidArgument(f"{name} must be an integer, not {value!r}.")
-    if not low <= int(value) <= high:
-        raise InvalidArgument(f"{name} must be between {low} and {high}, not {value}.")
-    return int(value)
+class KeepsReadOnly:
+    """A frozen object whose arrays stay read-only through a pickle."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
 
 def as_numbers(value: Any, name: str) -> np.ndarray:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 Estimator = Callable[[Problem], Any]
 
+_BOUNDS = ("excess_lower", "excess_upper", "relative_lower", "relative_upper")
+
 
 class _Entry(NamedTuple):
     name: str
@@ -97,7 +99,7 @@ def _rows(entry: _Entry, *, estimators: dict[str, Estimator], tol: float, **opti
             report = audit(result, points_of(problem, estimate), tol=tol, **options)
             row = row._replace(
                 status=report.status.value,
-                **{field: getattr(report, field) for field in Row._fields if field.endswith(("_lower", "_upper"))},
+                **{bound: getattr(report, bound) for bound in _BOUNDS},
                 error=error_of(report.mu),
                 note="diverged" if getattr(estimate, "diverged", False) is True else "",
             )

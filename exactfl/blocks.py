@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_integer, read_only
+from exactfl.arrays import read_only
 from exactfl.errors import InvalidArgument
 from exactfl.labels import are_positions, is_frame, is_instance, is_pandas, matching_order
 from exactfl.limits import check_block_means
 from exactfl.rows import Rows
+from exactfl.scalars import as_generator, as_integer
 
 _EXACT_SUMS_PER_PASS = 2**17  # About 90 MB of digits.
 _LABELS_AT_ONCE = 2**18  # numpy widens or copies labels, and all at once they could outweigh narrow rows.
@@ -19,10 +20,7 @@ _LABELS_AT_ONCE = 2**18  # numpy widens or copies labels, and all at once they c
 
 def shuffled_blocks(N: int, K: int, rng: Any) -> np.ndarray:
     """The block of each of N rows: a seeded shuffle into K blocks whose sizes differ by at most one."""
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise InvalidArgument(f"rng must be a seed or a numpy Generator, not {rng!r}.") from error
+    generator = as_generator(rng)
     if K == N:
         return read_only(np.arange(N, dtype=np.int32))
     from exactfl.block_kernels import deal
@@ -125,11 +123,11 @@ def _exact_means(rows: Rows, blocks: np.ndarray, sizes: np.ndarray, entries: np.
     digits = np.zeros((len(entries), DIGITS), dtype=np.int64)
     for start, chunk in rows.chunks():
         add_exactly(chunk, blocks[start:], slots, digits)
-    return [
-        sum(digit << (DIGIT_BITS * place) for place, digit in enumerate(number.tolist()) if digit)
-        / (size << SUBNORMAL_BITS)
-        for number, size in zip(digits, sizes[entries // d].tolist(), strict=True)
-    ]
+    means = []
+    for number, size in zip(digits, sizes[entries // d].tolist(), strict=True):
+        total = sum(digit << (DIGIT_BITS * place) for place, digit in enumerate(number.tolist()) if digit)
+        means.append(total / (size << SUBNORMAL_BITS))  # Python rounds a quotient of integers correctly.
+    return means
 
 
 def _parts(N: int) -> list[slice]:

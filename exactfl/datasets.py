@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_floats, as_integer, as_matrix, as_vectors, read_only
+from exactfl.arrays import KeepsReadOnly, as_floats, as_matrix, as_vectors, read_only
 from exactfl.covariance import covariance_root
 from exactfl.errors import InvalidArgument
 from exactfl.labels import Labels, labels_of, matching_order
 from exactfl.limits import MAX_DIMENSION, MAX_MAGNITUDE
 from exactfl.problem import Problem
-from exactfl.scalars import as_generator, as_positive
+from exactfl.scalars import as_generator, as_integer, as_positive
 from exactfl.sets import Ellipsoid, Polytope, SymmetricSet
 
 __all__ = [
@@ -35,11 +35,12 @@ __all__ = [
 ]
 
 _MAX_ROWS = 2**31 - 1
-_CLUSTER_WIDTH = 0.01
+_CLUSTER_WIDTH = 0.01  # In units of the inliers' radius.
+_ROWS_PER_BLOCK = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(KeepsReadOnly):
     """Rows with a known centre. Build one from your own data to contaminate it.
 
     Attributes:
@@ -88,7 +89,8 @@ def student_t(N: int, d: int, *, df: float = 3, centre: Any = 0, cov: Any = None
 
     def noise(generator: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
         normal = generator.standard_normal(shape)
-        return normal / np.sqrt(np.maximum(generator.chisquare(df, (shape[0], 1)) / df, 1e-300))
+        variances = generator.chisquare(df, (shape[0], 1)) / df
+        return normal / np.sqrt(np.maximum(variances, 1e-300))  # With a tiny df they underflow to 0.
 
     return _generate(N, d, centre, cov, rng, noise)
 
@@ -204,7 +206,6 @@ def _metric_ellipsoid(d: int, _: np.random.Generator) -> Ellipsoid:
     return Ellipsoid(metric=0.5 ** np.abs(np.subtract.outer(np.arange(d), np.arange(d))))
 
 
-_ROWS_PER_BLOCK = 10
 _GENERATORS: list[Callable[..., Sample]] = [gaussian, student_t, cauchy, skewed]
 _CONTAMINATIONS: list[Callable[..., Sample] | None] = [
     None,

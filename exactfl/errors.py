@@ -46,16 +46,18 @@ class Interrupted(KeyboardInterrupt):
 
 
 class ExactFLWarning(UserWarning):
-    """The work stopped for a reason that the caller did not ask for, or will take very long."""
+    """The work stopped unasked, diverged or will take very long, or part of a file was left out."""
 
 
 def warn(message: str) -> None:
     """Warn at the line that called into exactfl."""
-    inside = [
-        frame.f_globals.get("__name__", "").startswith(("exactfl", "numpy"))
-        for frame, _ in traceback.walk_stack(sys._getframe())
-    ]
-    warnings.warn(message, ExactFLWarning, stacklevel=[*inside, False].index(False) + 1)
+    level = 1
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in ("exactfl", "numpy"):  # numpy's decorators stand between exactfl's own frames.
+            break
+        level += 1
+    warnings.warn(message, ExactFLWarning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -24,7 +24,9 @@ _BLUE, _ORANGE, _GREY = "#0072B2", "#D55E00", "#555555"
 _ARROW = {"arrowstyle": "->", "color": _ORANGE, "shrinkA": 0, "shrinkB": 0}
 _GRID_POINTS = 201
 _FAR = 6.0  # In median distances from the minimiser. A block mean beyond it would shrink the rest to a dot.
-_LOWEST_SHOWN = 1e-4
+_LEVEL_SHARES = (0.03, 0.1, 0.2, 0.35, 0.5, 0.7)  # Of the range of H in view.
+_MOST_STRETCH = 3  # A window longer than this for its width gets axes of unequal scales.
+_LOWEST_SHOWN = 1e-4  # Of a relative excess, as a logarithmic axis has no 0.
 
 
 def level_sets(result: Result, columns: Sequence[Any] = (0, 1), *, ax: Axes | None = None) -> Axes:
@@ -46,24 +48,13 @@ def level_sets(result: Result, columns: Sequence[Any] = (0, 1), *, ax: Axes | No
     means, mu = result.problem.block_means[:, pair], result.mu[pair]
     halves = _half_widths(np.abs(means - mu), mu)
     xs, ys = (np.linspace(centre - half, centre + half, _GRID_POINTS) for centre, half in zip(mu, halves, strict=True))
-    values = sampled_objective(result, pair, xs, ys)
-    levels = np.unique(values.min() + np.ptp(values) * np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.7]))
-    if len(levels) > 1:
-        contours = ax.contour(xs, ys, values, levels, colors=_BLUE, linewidths=0.8)
-        ax.clabel(contours, levels[-3:], fmt="%.3g", fontsize=7)
-        ax.plot([], [], color=_BLUE, linewidth=0.8, label="level sets of H (sampled, not proved)")
+    _draw_contours(ax, xs, ys, sampled_objective(result, pair, xs, ys))
 
     inside = (np.abs(means - mu) <= halves).all(axis=1)
-    beyond = f" ({np.count_nonzero(~inside)} out of view)" * (not inside.all())
+    beyond = "" if inside.all() else f" ({np.count_nonzero(~inside)} out of view)"
     ax.scatter(means[inside, 0], means[inside, 1], s=14, color=_GREY, label=f"block means{beyond}", zorder=3)
-    # A direction is normal to a cut. To look so on axes of unequal scales, it is stretched as they are squeezed.
-    equal = 1 / 3 < halves[0] / halves[1] < 3
-    scales = np.full(2, halves.min()) if equal else halves
-    arrows = result.active_directions[:, pair] * scales
-    if arrows.any():
-        for tip in mu + 0.4 * scales * (arrows / np.abs(arrows).max()):
-            ax.annotate("", tip, tuple(mu), arrowprops=_ARROW)
-        ax.plot([], [], color=_ORANGE, label="active directions")
+    equal = 1 / _MOST_STRETCH < halves[0] / halves[1] < _MOST_STRETCH
+    _draw_directions(ax, mu, result.active_directions[:, pair], np.full(2, halves.min()) if equal else halves)
     name = "minimiser" if result.status == "optimal" else f"estimate ({result.status})"
     ax.scatter(mu[0], mu[1], s=130, marker="*", color=_ORANGE, edgecolors="white", linewidths=0.5, label=name, zorder=4)
 
@@ -165,6 +156,23 @@ def _axes(ax: Any, size: tuple[float, float]) -> Axes:
     return ax
 
 
+def _draw_contours(ax: Axes, xs: np.ndarray, ys: np.ndarray, values: np.ndarray) -> None:
+    levels = np.unique(values.min() + np.ptp(values) * np.array(_LEVEL_SHARES))
+    if len(levels) > 1:
+        contours = ax.contour(xs, ys, values, levels, colors=_BLUE, linewidths=0.8)
+        ax.clabel(contours, levels[-3:], fmt="%.3g", fontsize=7)
+        ax.plot([], [], color=_BLUE, linewidth=0.8, label="level sets of H (sampled, not proved)")
+
+
+def _draw_directions(ax: Axes, mu: np.ndarray, directions: np.ndarray, scales: np.ndarray) -> None:
+    """A direction is normal to a cut. To look so on axes of unequal scales, it is stretched as they are squeezed."""
+    arrows = directions * scales
+    if arrows.any():
+        for tip in mu + 0.4 * scales * (arrows / np.abs(arrows).max()):
+            ax.annotate("", tip, tuple(mu), arrowprops=_ARROW)
+        ax.plot([], [], color=_ORANGE, label="active directions")
+
+
 def _legend_below(ax: Axes) -> None:
     """Below the axis label, by a distance in font sizes, so that it fits axes of any height."""
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.6, ncols=2, frameon=False, fontsize=9)
@@ -191,6 +199,9 @@ def _half_widths(distances: np.ndarray, mu: np.ndarray) -> np.ndarray:
     halves = []
     for column, centre in zip(distances.T, mu, strict=True):
         positive = np.sort(column[column > 0])
-        half = positive[positive / _FAR <= positive[(len(positive) - 1) // 2]].max() if len(positive) else 1.0
-        halves.append(max(1.1 * half, 1e-12 * abs(centre)))
+        half = 1.0
+        if len(positive):
+            median = positive[(len(positive) - 1) // 2]
+            half = positive[positive / _FAR <= median].max()
+        halves.append(max(1.1 * half, 1e-12 * abs(centre)))  # Any narrower, and floats could not tell the grid apart.
     return np.array(halves)

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from exactfl.arrays import as_integer, as_vectors, read_only
+from exactfl.arrays import KeepsReadOnly, as_vectors, read_only
 from exactfl.blocks import average, labelled_blocks, shuffled_blocks
 from exactfl.errors import InvalidArgument
 from exactfl.labels import Labels, check_same_rows, first_named, is_frame
 from exactfl.limits import check_block_means
 from exactfl.rows import Rows, is_dask
+from exactfl.scalars import as_integer
 from exactfl.sets import SymmetricSet
 from exactfl.sets.base import check_set
 
@@ -25,11 +26,11 @@ if TYPE_CHECKING:
 Objective = Literal["median", "interquartile"]
 
 _TRIMS: dict[str, Callable[[int], int]] = {"median": lambda K: (K - 1) // 2, "interquartile": lambda K: K // 4}
-_PICKLED_BYTES = 2**26
+_MOST_PICKLED_BYTES = 2**26
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Problem:
+class Problem(KeepsReadOnly):
     """Minimise H(mu) = sup over v in S of the trimmed mean of <mu − Y_k, v>, where Y_k are the block means of X.
 
     Args:
@@ -131,7 +132,7 @@ class Problem:
         Its shape is (d,). With `stack=True` it may also be (n, d), and keeps the shape it came in.
         """
         point = as_vectors(mu, name, self.d, self.columns)
-        if point.ndim > 1 + stack or point.size == 0:
+        if point.ndim > (2 if stack else 1) or point.size == 0:
             shapes = f"({self.d},) or (n, {self.d}) with n ≥ 1" if stack else f"({self.d},)"
             raise InvalidArgument(f"{name} must have shape {shapes}, not {point.shape}.")
         return read_only(point.copy())
@@ -187,12 +188,8 @@ class Problem:
 
     def __getstate__(self) -> dict[str, Any]:
         # A result holds its problem, and must not carry gigabytes of rows from one process to another.
-        small = self._X is None or is_dask(self._X) or self._X.nbytes <= _PICKLED_BYTES
+        small = self._X is None or is_dask(self._X) or self._X.nbytes <= _MOST_PICKLED_BYTES
         return vars(self) | {"_X": self._X if small else None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
 
 def solve(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
@@ -9,13 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from exactfl.errors import require
+from exactfl.arrays import KeepsReadOnly
 from exactfl.text import html_table, plain
 
 if TYPE_CHECKING:
     from exactfl.certificate.claim import Certificate
     from exactfl.problem import Problem
     from exactfl.ranges import Range
+
+_MOST_PRINTED_COORDINATES = 12
 
 
 class Status(StrEnum):
@@ -58,14 +61,8 @@ class Statistics(NamedTuple):
     nodes: int
 
 
-class Report:
-    """A frozen outcome that prints as a short summary, and whose arrays stay read-only through a pickle."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for value in state.values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-        vars(self).update(state)
+class Report(KeepsReadOnly):
+    """A frozen outcome that prints as a short summary, and shows as a table in a notebook."""
 
     def _summary(self) -> dict[str, str]:
         raise NotImplementedError
@@ -96,15 +93,17 @@ class _Bounded(Report):
 
     def to_series(self) -> Any:
         """A copy of `mu` as a pandas Series, labelled with the problem's columns if it has any."""
+        import pandas as pd
+
         columns = self.problem.columns
-        index = None if columns is None else list(columns)
-        return require("pandas", "pandas").Series(self.mu.copy(), index=index, name="mu")
+        return pd.Series(self.mu.copy(), index=None if columns is None else list(columns), name="mu")
 
     def _summary(self) -> dict[str, str]:
         problem, columns = self.problem, self.problem.columns
-        mu = np.array2string(self.mu, precision=8, threshold=12, max_line_width=10**6)
-        if columns is not None and len(columns) <= 12:
+        if columns is not None and len(columns) <= _MOST_PRINTED_COORDINATES:
             mu = ", ".join(f"{name} = {value:.9g}" for name, value in zip(columns, self.mu, strict=True))
+        else:
+            mu = np.array2string(self.mu, precision=8, threshold=_MOST_PRINTED_COORDINATES, max_line_width=sys.maxsize)
         return {
             "status": self.status.value,
             "mu": mu,

@@ -1,4 +1,4 @@
-"""Checks of the scalar arguments that the heuristics, the theory and the data sets share."""
+"""Checks of scalar arguments. An error names the argument."""
 
 from __future__ import annotations
 
@@ -10,7 +10,15 @@ import numpy as np
 
 from exactfl.errors import InvalidArgument
 
-MAX_COUNT = 2**53
+MAX_COUNT = 2**53  # A float holds every count up to here.
+
+
+def as_integer(value: Any, name: str, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise InvalidArgument(f"{name} must be an integer, not {value!r}.")
+    if not low <= int(value) <= high:
+        raise InvalidArgument(f"{name} must be between {low} and {high}, not {value}.")
+    return int(value)
 
 
 def as_positive(value: Any, name: str, *, or_zero: bool = False) -> float:

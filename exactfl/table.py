@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exactfl import text
-from exactfl.errors import require
 
 _MOST_PRINTED_ROWS = 40
 
@@ -65,7 +64,9 @@ class Table:
 
     def to_frame(self) -> Any:
         """The rows as a pandas DataFrame."""
-        return require("pandas", "pandas").DataFrame(list(self.rows), columns=list(Row._fields))
+        import pandas as pd
+
+        return pd.DataFrame(list(self.rows), columns=list(Row._fields))
 
     def to_markdown(self, *, summary: bool = False) -> str:
         """The rows as a Markdown table or, with `summary=True`, a line for each estimator."""
@@ -76,8 +77,8 @@ class Table:
         for row in self.rows:
             pairs = (row.excess_lower, row.excess_upper), (row.relative_lower, row.relative_upper)
             bounds = ["" if row.status == "failed" else text.interval(*pair, digits=4) for pair in pairs]
-            cells.append([row.problem, row.estimator, row.status, *bounds, _short(row.seconds), _short(row.error)])
-            cells[-1].append(row.note)
+            costs = _short(row.seconds), _short(row.error)
+            cells.append([row.problem, row.estimator, row.status, *bounds, *costs, row.note])
         return _without_empty_columns(cells)
 
     def _summary_cells(self) -> list[list[str]]:

@@ -105,4 +105,5 @@ def _own_names(labels: Sequence[str] | None, names: Sequence[str] | None) -> Seq
     if labels is None or set(labels) == set(names or ()):
         return labels
     numbers = [int(match[1]) if (match := _DEFAULT_NAME.fullmatch(label)) else None for label in labels]
-    return None if numbers in (list(range(len(labels))), list(range(1, len(labels) + 1))) else labels
+    counting = any(numbers == list(range(first, first + len(labels))) for first in (0, 1))
+    return None if counting else labels

@@ -114,8 +114,8 @@ class _TextTable:
         taken, labels = _choose(self.path, self.names, self.heading.width - self.offset, columns, blocks)
         row_names, cells = self._read_columns(labels)
         values = np.column_stack([self._numbers(cells[position], position) for position in taken])
-        unvetted = columns is None and self.layout.row_names is None and len(taken) > 1
-        if unvetted and counts_rows(values[:, 0], self._first_cells(taken[0])):
+        may_be_row_numbers = columns is None and self.layout.row_names is None and len(taken) > 1
+        if may_be_row_numbers and counts_rows(values[:, 0], self._first_cells(taken[0])):
             raise InvalidArgument(
                 f"{self.path}, {self._column_name(taken[0])}, counts upwards like row numbers. Leave it out with "
                 "--row-names or --columns, or keep it as data with --no-row-names."

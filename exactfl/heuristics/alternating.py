@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from exactfl.heuristics.norms import norms_of_rows, refactor
 from exactfl.problem import Problem
 from exactfl.rows import Rows
 from exactfl.scalars import as_flag, as_generator, as_positive
+from exactfl.sets import SymmetricSet
 
 _ASCENT, _DESCENT, _PAPER_DESCENT = 4.0, 1.0, 0.25
 _PAPER_EPSILON = 1e-4
+_SHUFFLE_WORK = 8  # For each row, counted in additions.
 
 
 def algorithm1(
@@ -81,16 +83,10 @@ def algorithm1(
     median = median_of(problem.block_means)
     start = median if start is None else problem.as_point(start, "start")
 
-    if printed:
-        # The kernel gets S/R and shrink²·ν. Its μ is then the printed one, and its ν is no larger than the data.
-        norm, radius = norm_within_ball(problem.S)
-        shrink, swell = min(radius, 1.0), max(radius, 1.0)
-        geometry = Geometry(Frame.euclidean(np.zeros(problem.d)), norm, norm, weight=swell * swell)
-        defaults = _ASCENT / geometry.weight, _PAPER_DESCENT
-    else:
-        geometry, radius, shrink, defaults = rounded(problem.S, median), 1.0, 1.0, (_ASCENT, _DESCENT)
-    ascent = schedule(ascent_size, "ascent_size", iteration.steps, defaults[0], shrink * shrink)
-    descent = schedule(descent_size, "descent_size", iteration.steps, defaults[1], 1 / shrink / shrink)
+    form = _printed_form(problem.S) if printed else _Form("algorithm1", rounded(problem.S, median), _ASCENT, _DESCENT)
+    geometry, shrink = form.geometry, form.shrink
+    ascent = schedule(ascent_size, "ascent_size", iteration.steps, form.ascent, shrink * shrink)
+    descent = schedule(descent_size, "descent_size", iteration.steps, form.descent, 1 / shrink / shrink)
 
     frame = geometry.frame.fitted(problem.block_means, problem.trim, start)
     points, mu = frame.enter(problem.block_means), frame.enter(start[None])[0]
@@ -100,9 +96,9 @@ def algorithm1(
     nu = mu * shrink * shrink if printed else np.zeros_like(mu)
     if epsilon is not None:
         with np.errstate(over="ignore"):
-            shortest = float(np.ldexp(as_positive(epsilon, "epsilon", or_zero=True), -frame.exponent) / radius)
+            shortest = float(np.ldexp(as_positive(epsilon, "epsilon", or_zero=True), -frame.exponent) / form.radius)
     elif printed:
-        shortest = _PAPER_EPSILON * all_but(norms_of_rows(norm, points - median_of(points)), problem.trim)
+        shortest = _PAPER_EPSILON * all_but(norms_of_rows(geometry.norm, points - median_of(points)), problem.trim)
     else:
         shortest = 0.0
     order = np.arange(problem.K)
@@ -110,13 +106,34 @@ def algorithm1(
     def advance(times: np.ndarray, iterates: np.ndarray) -> tuple[int, int]:
         refactor(geometry.penalty)
         refactor(geometry.norm)
-        game = (*blocks.draw(len(times)), problem.trim, geometry.penalty, geometry.weight, 0.0 if printed else NUDGE)
+        game = (*blocks.draw(len(times)), problem.trim, geometry.penalty, geometry.weight, form.nudge)
         stopping = (geometry.norm, shortest, bound)
         return algorithm1_steps(*game, *stopping, times, ascent(times), descent(times), mu, nu, order, iterates)
 
     # An atomic norm passes over its matrix once for each pivot, and may replace its whole basis.
     work = blocks.work + geometry.penalty.matrix.size * (1 + len(geometry.penalty.basis))
-    return iteration.run(problem, "algorithm1 (paper)" if printed else "algorithm1", frame, mu, advance, work)
+    return iteration.run(problem, form.name, frame, mu, advance, work)
+
+
+class _Form(NamedTuple):
+    """What a variant gives the kernel: S/radius as `geometry`, shrink²·ν for ν, and the default first step sizes."""
+
+    name: str
+    geometry: Geometry
+    ascent: float
+    descent: float
+    nudge: float = NUDGE
+    radius: float = 1.0
+    shrink: float = 1.0
+
+
+def _printed_form(S: SymmetricSet) -> _Form:
+    """Scaled so that the kernel's μ is the printed one, while its ν is no larger than the data."""
+    norm, radius = norm_within_ball(S)
+    shrink, swell = min(radius, 1.0), max(radius, 1.0)
+    geometry = Geometry(Frame.euclidean(np.zeros(S.d)), norm, norm, weight=swell * swell)
+    ascent = _ASCENT / geometry.weight
+    return _Form("algorithm1 (paper)", geometry, ascent, _PAPER_DESCENT, nudge=0.0, radius=radius, shrink=shrink)
 
 
 class _Blocks:
@@ -140,7 +157,7 @@ class _Blocks:
         else:
             self.rows = np.concatenate([frame.enter(chunk) for _, chunk in Rows.of(problem.X).chunks()])
             self.labels, self.sizes = problem.blocks.astype(np.int64), np.bincount(problem.blocks)
-            self.work = self.rows.size + 8 * problem.N
+            self.work = self.rows.size + _SHUFFLE_WORK * problem.N
 
     def draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         if self.generator is None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.arrays import as_integer
 from exactfl.blocks import block_sizes
 from exactfl.heuristics.estimate import Estimate, Stop, check_problem
 from exactfl.heuristics.frame import Frame
 from exactfl.heuristics.kernels import weiszfeld_step
 from exactfl.problem import Problem
-from exactfl.scalars import MAX_COUNT, as_positive
+from exactfl.scalars import MAX_COUNT, as_integer, as_positive
 
 
 def mean(problem: Problem) -> Estimate:
@@ -38,11 +37,11 @@ def geometric_median(problem: Problem, *, tol: float = 1e-10, steps: int = 10_00
     tol, steps = as_positive(tol, "tol", or_zero=True), as_integer(steps, "steps", 0, MAX_COUNT)
     frame = Frame.euclidean(median_of(problem.block_means)).fitted(problem.block_means, (problem.K - 1) // 2)
     points, x = frame.enter(problem.block_means), np.zeros(problem.d)
-    taken, stop = 0, Stop.STEP_LIMIT
-    while taken < steps and stop == Stop.STEP_LIMIT:
+    taken, converged = 0, False
+    while taken < steps and not converged:
+        converged = weiszfeld_step(points, x) <= tol
         taken += 1
-        if weiszfeld_step(points, x) <= tol:
-            stop = Stop.SMALL_STEP
+    stop = Stop.SMALL_STEP if converged else Stop.STEP_LIMIT
     return Estimate(frame.leave(x), problem, "geometric_median", stop, taken)
 
 

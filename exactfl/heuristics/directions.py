@@ -24,7 +24,14 @@ def trimmed_mean(problem: Problem, directions: Any, *, about: Any = None) -> Any
         directions: One direction, or an array of them.
         about: A point to subtract from the block means first.
     """
-    return _along(problem, directions, about)[0]
+    vectors, offsets = _checked(problem, directions, about)
+    rays, exponents = _rays(vectors)
+    values = np.empty(len(rays))
+    for batch in _batches(len(rays), problem.K):
+        middle = _middle(np.sort(rays[batch] @ offsets.T), problem.trim)
+        values[batch] = (middle / middle.shape[1]).sum(axis=1)
+    with np.errstate(over="ignore"):
+        return np.ldexp(values, exponents).reshape(vectors.shape[:-1])[()]
 
 
 def trimmed_mean_gradient(problem: Problem, directions: Any, *, about: Any = None) -> np.ndarray:
@@ -33,29 +40,35 @@ def trimmed_mean_gradient(problem: Problem, directions: Any, *, about: Any = Non
     Where projections tie there is no gradient, and the tied blocks are taken in the order of their numbers.
     The arguments are those of `trimmed_mean`.
     """
-    return _along(problem, directions, about, gradient=True)[1]
+    vectors, offsets = _checked(problem, directions, about)
+    rays = _rays(vectors)[0]
+    gradients = np.empty(rays.shape)
+    for batch in _batches(len(rays), problem.K):
+        kept = _middle(np.argsort(rays[batch] @ offsets.T, kind="stable"), problem.trim)
+        weights = np.zeros((len(kept), problem.K))
+        np.put_along_axis(weights, kept, 1 / kept.shape[1], axis=1)
+        gradients[batch] = weights @ offsets
+    return gradients.reshape(vectors.shape)
 
 
-def _along(problem: Problem, directions: Any, about: Any, gradient: bool = False) -> tuple[Any, np.ndarray]:
+def _checked(problem: Problem, directions: Any, about: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The directions, and the block means less `about`."""
     check_problem(problem)
     vectors = as_vectors(directions, "directions", problem.d, problem.columns)
-    offsets = problem.block_means if about is None else problem.block_means - problem.as_point(about, "about")
-    # With entries under 1/d, no projection can overflow.
-    headroom = problem.d.bit_length()
-    rays, exponents = normalised(vectors.reshape(-1, problem.d))
-    rays = np.ldexp(rays, -headroom)
+    return vectors, problem.block_means if about is None else problem.block_means - problem.as_point(about, "about")
 
-    middle, kept = slice(problem.trim, problem.K - problem.trim), problem.K - 2 * problem.trim
-    values, gradients = np.empty(len(rays)), np.zeros(rays.shape)
-    height = max(1, _PROJECTIONS_AT_ONCE // problem.K)
-    for first in range(0, len(rays), height):
-        batch = slice(first, first + height)
-        projections = rays[batch] @ offsets.T
-        if gradient:
-            weights = np.zeros(projections.shape)
-            np.put_along_axis(weights, np.argsort(projections, kind="stable")[:, middle], 1 / kept, axis=1)
-            gradients[batch] = weights @ offsets
-        values[batch] = (np.sort(projections)[:, middle] / kept).sum(axis=1)
-    with np.errstate(over="ignore"):
-        values = np.ldexp(values, exponents + headroom)
-    return values.reshape(vectors.shape[:-1])[()], gradients.reshape(vectors.shape)
+
+def _rays(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors as rows with entries under 1/d, so that no projection overflows, and the exponents that undo it."""
+    d = vectors.shape[-1]
+    rays, exponents = normalised(vectors.reshape(-1, d))
+    return np.ldexp(rays, -d.bit_length()), exponents + d.bit_length()
+
+
+def _batches(count: int, K: int) -> list[slice]:
+    height = max(1, _PROJECTIONS_AT_ONCE // K)
+    return [slice(first, first + height) for first in range(0, count, height)]
+
+
+def _middle(ordered: np.ndarray, trim: int) -> np.ndarray:
+    return ordered[:, trim : ordered.shape[1] - trim]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import read_only
+from exactfl.arrays import KeepsReadOnly
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
 
@@ -34,7 +34,7 @@ class Stop(StrEnum):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(KeepsReadOnly):
     """A heuristic's answer. It carries no proof: `exactfl.audit` bounds how far it is from optimal.
 
     Attributes:
@@ -66,10 +66,6 @@ class Estimate:
     def __repr__(self) -> str:
         mu = np.array2string(self.mu, precision=6, separator=", ", threshold=8)
         return f"Estimate(method={self.method!r}, mu={mu}, stop='{self.stop}', steps={self.steps})"
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
 
 def check_problem(problem: Any) -> None:

@@ -11,7 +11,7 @@ from exactfl.sets.span import normalised
 
 # A point more than 2^200 units away moves in along its ray. Only its direction can matter, and squares stay finite.
 _FARTHEST = 200
-_ZERO_EXPONENT = -(2**20)
+_ZERO_EXPONENT = -(2**20)  # Stands for the exponent of 0, below all others.
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from exactfl.sets import SymmetricSet
 from exactfl.sets.rank import column_units, is_diagonal, semidefinite_factor
 
 _ROUNDING_STEPS = 30
-_ROUNDING_WORK = 10**9
-_WIDEST_UNITS = 16
+_ROUNDING_WORK = 10**9  # In multiplications. A large set takes fewer steps.
+_WIDEST_UNITS = 16  # In powers of two.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +68,11 @@ def rounded(S: SymmetricSet, centre: np.ndarray) -> Geometry:
     units = column_units(rows)[seen]
     shape, axes = _round_factors(np.ldexp(rows[:, seen], -units), basis, is_ellipsoid(S))
     rank = len(basis)
-    inverse = 1 / axes.diagonal() if is_diagonal(axes) else _right_inverse(axes, units)
-    axes = axes.diagonal() if inverse.ndim == 1 else axes
+    if is_diagonal(axes):  # A frame takes a diagonal matrix as a vector.
+        axes = axes.diagonal()
+        inverse = 1 / axes
+    else:
+        inverse = _right_inverse(axes, units)
 
     # With M = shape·axes, a direction's coordinates are axes·v for facets, and a point's are axes·x otherwise.
     largest, least = raw_norm(LARGEST, rank, shape), raw_norm(SUM if shape is None else ATOMIC, rank, shape)

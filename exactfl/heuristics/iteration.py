@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from exactfl.arrays import as_floats, as_integer
-from exactfl.errors import ExactFLWarning, InvalidArgument
+from exactfl.arrays import as_floats
+from exactfl.errors import InvalidArgument, warn
 from exactfl.heuristics.estimate import Estimate, Stop
 from exactfl.heuristics.frame import Frame, lengths
 from exactfl.problem import Problem
-from exactfl.scalars import MAX_COUNT, as_flag, as_positive
+from exactfl.scalars import MAX_COUNT, as_flag, as_integer, as_positive
 
 StepSizes = float | Sequence[float] | np.ndarray | Callable[[int], float]
 Schedule = Callable[[np.ndarray], np.ndarray]
@@ -26,9 +25,9 @@ NUDGE = 1e-4
 RUNNING, SMALL_STEP, DIVERGED = range(3)
 _STOPS = {RUNNING: Stop.STEP_LIMIT, SMALL_STEP: Stop.SMALL_STEP, DIVERGED: Stop.DIVERGED}
 
-_RUNAWAY = 1e8
-_PULL_LIMIT = 4.0
-_WORK_PER_BATCH = 2**21
+_RUNAWAY = 1e8  # Times the size of the data and the start.
+_PULL_LIMIT = 4.0  # Times the spread of the block means.
+_WORK_PER_BATCH = 2**21  # Ctrl-C acts only between batches.
 _LONGEST_BATCH = 1024
 _LARGEST_TRACE = 2**28
 
@@ -92,12 +91,15 @@ class Iteration:
             iterates = np.empty((len(times), len(last)))
             count, outcome = advance(times, iterates)
             late = iterates[max(self.steps // 2 - taken, 0) : count]
-            total, averaged = total + late.sum(axis=0), averaged + len(late)
-            last, taken = iterates[count - 1] if count else last, taken + count
+            total += late.sum(axis=0)
+            averaged += len(late)
+            taken += count
+            if count:
+                last = iterates[count - 1]
             if self.trace:
                 path.append(iterates[:count])
         if outcome == DIVERGED:
-            warnings.warn(f"{method} diverged at step {taken + 1}. Try smaller steps.", ExactFLWarning, stacklevel=3)
+            warn(f"{method} diverged at step {taken + 1}. Try smaller steps.")
         mu = total / averaged if self.average and averaged and outcome == RUNNING else last
         trace = frame.leave(np.concatenate(path)) if self.trace else None
         return Estimate(frame.leave(mu), problem, method, _STOPS[outcome], taken, trace)

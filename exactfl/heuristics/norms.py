@@ -15,6 +15,7 @@ EUCLIDEAN, LARGEST, SUM, ATOMIC = range(4)
 _OPTIMALITY_TOLERANCE = 1e-9
 _PIVOT_TOLERANCE = 1e-9
 _ROWS_PER_FACTORISATION = 256
+_BOLD_PIVOTS, _MOST_PIVOTS = 20, 100  # For each dimension. After the bold ones, a cycle is suspected.
 
 
 class RawNorm(NamedTuple):
@@ -133,9 +134,9 @@ def _atomic_norm(norm: RawNorm, x: np.ndarray, dual: np.ndarray) -> float:
             dual[j] = 0.0
         for place in range(d):
             _add_row(norm.inverse, place, norm.signs[place], dual)
-        cautious = pivots > 20 * d
+        cautious = pivots > _BOLD_PIVOTS * d
         row, reach = _entering_row(norm.matrix, dual, cautious)
-        if row < 0 or pivots > 100 * d + len(norm.matrix) or not _pivot(norm, row, reach, cautious):
+        if row < 0 or pivots > _MOST_PIVOTS * d + len(norm.matrix) or not _pivot(norm, row, reach, cautious):
             break
         pivots += 1
     # Should rounding stop the pivots early, the scaled dual is still feasible.

@@ -5,15 +5,14 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import eigh
 
-from exactfl.arrays import as_integer
 from exactfl.heuristics.classical import mean_of, median_of
 from exactfl.heuristics.estimate import Estimate, Stop, check_problem
 from exactfl.heuristics.frame import Frame
 from exactfl.problem import Problem
-from exactfl.scalars import as_positive
+from exactfl.scalars import as_integer, as_positive
 
-_GAUSSIAN_MAD = 0.6744897501960817
-_FAR = 3
+_GAUSSIAN_MAD = 0.6744897501960817  # The median of |Z|.
+_FAR = 3  # In standard deviations.
 
 
 def spectral_filter(problem: Problem, *, threshold: float = 2.0, max_removed: int | None = None) -> Estimate:
@@ -41,7 +40,8 @@ def spectral_filter(problem: Problem, *, threshold: float = 2.0, max_removed: in
         if deviations.max() == 0 or projections.var() <= threshold * sigma**2:
             stop = Stop.SMALL_VARIANCE
             break
-        removed = min(max(int(np.sum(deviations > _FAR * sigma)), 1 + len(kept) // 100), budget)
+        far, fewest = int(np.count_nonzero(deviations > _FAR * sigma)), 1 + len(kept) // 100
+        removed = min(max(far, fewest), budget)
         kept = np.sort(kept[np.argsort(deviations, kind="stable")[:-removed]])
         budget, rounds = budget - removed, rounds + 1
     mu = mean_of(problem.block_means[kept], np.full(len(kept), 1 / len(kept)))

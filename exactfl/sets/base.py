@@ -9,17 +9,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from exactfl.arrays import as_integer, as_vectors, read_only
+from exactfl.arrays import as_vectors, read_only
 from exactfl.certificate.description import Kind, SetDescription
 from exactfl.errors import InvalidArgument
 from exactfl.labels import Labels, matching_order
 from exactfl.limits import MAX_DIMENSION, MAX_GENERATOR_PROJECTIONS, check_limit
+from exactfl.scalars import as_integer
 
 _GENERATORS = {"vertices": "vertices of S", "factor": "columns of the factor of S"}
 
 
 class Norm(ABC):
-    """A norm, possibly zero or infinite on a subspace's worth of vectors, applied to each row of an n×d array."""
+    """A norm of each row of an n×d array. For a flat S it may be zero on a subspace, or infinite off one."""
 
     @abstractmethod
     def values(self, vectors: np.ndarray) -> np.ndarray: ...
@@ -131,7 +132,3 @@ def own_copy(matrix: np.ndarray, rows_are: str, most_rows: int) -> np.ndarray:
 
 def identity(d: int) -> np.ndarray:
     return np.eye(as_integer(d, "d", 1, MAX_DIMENSION))
-
-
-def outside_span() -> InvalidArgument:
-    return InvalidArgument("v is outside the span of S, where the gauge is infinite and has no subgradient.")

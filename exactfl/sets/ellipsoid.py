@@ -12,7 +12,7 @@ from exactfl.certificate.description import Kind
 from exactfl.errors import InvalidArgument
 from exactfl.labels import labels_of, matching_order
 from exactfl.limits import MAX_DIMENSION, MAX_FACTOR_COLUMNS
-from exactfl.sets.base import Norm, SymmetricSet, identity, outside_span, own_copy
+from exactfl.sets.base import Norm, SymmetricSet, identity, own_copy
 from exactfl.sets.rank import independent_rows, semidefinite_factor
 from exactfl.sets.span import RowSpan, normalised
 
@@ -78,9 +78,7 @@ class _ShortestCombination(Norm):
         return np.where(inside, _lengths(self._whitened(coordinates)), np.inf)
 
     def subgradients(self, vectors: np.ndarray) -> np.ndarray:
-        coordinates, inside = self.span.coordinates(vectors)
-        if not inside.all():
-            raise outside_span()
+        coordinates = self.span.coordinates_inside(vectors)
         return self.span.with_products(self._whitened(_unit_vectors(self._whitened(coordinates))))
 
     def _whitened(self, coordinates: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from exactfl.errors import SolverError
-from exactfl.sets.base import Norm, outside_span
+from exactfl.sets.base import Norm
 from exactfl.sets.span import RowSpan, normalised
 
 _PRODUCTS_AT_ONCE = 2**22
@@ -54,9 +54,7 @@ class LeastCombination(Norm):
         return values
 
     def subgradients(self, vectors: np.ndarray) -> np.ndarray:
-        coordinates, inside = self.span.coordinates(vectors)
-        if not inside.all():
-            raise outside_span()
+        coordinates = self.span.coordinates_inside(vectors)
         return self.span.with_products(self._maximisers(coordinates))
 
     def _maximisers(self, coordinates: np.ndarray) -> np.ndarray:

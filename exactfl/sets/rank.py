@@ -15,7 +15,8 @@ from exactfl.errors import InvalidArgument
 _ROUNDING = 2.0**-53
 _NEGLIGIBLE_PIVOT = 2.0**-46  # Rounding leaves relative pivots of a few 1e-16, and a thin set has them at 1e-12.
 _PRIME = 2**61 - 1
-_LARGEST_CHARPOLY = 64
+_LARGEST_CHARPOLY = 64  # Past this size the exact test is too slow to be worth a sharper message.
+_ABOVE_ALL_EXPONENTS = 2000
 _ADVICE = "If S is meant to be flat, pass a factor with fewer columns, or vertices that are exactly dependent."
 
 
@@ -100,7 +101,7 @@ def _floats_prove_definite(Q: np.ndarray) -> bool:
 def _rank_exceeds(matrix: np.ndarray, rank: int) -> bool:
     if rank == min(matrix.shape):
         return False
-    matrix = matrix[np.ix_(matrix.any(axis=1), matrix.any(axis=0))]
+    matrix = matrix[np.ix_(matrix.any(axis=1), matrix.any(axis=0))]  # Zero rows and columns may explain it all.
     if rank == min(matrix.shape):
         return False
     from flint import nmod_mat
@@ -116,8 +117,8 @@ def _integers(matrix: np.ndarray, axis: int | None = 0) -> Any:
 
     fractions, exponents = np.frexp(matrix)
     mantissas = np.ldexp(fractions, 53).astype(np.int64)
-    spare = np.bitwise_count((mantissas & -mantissas) - 1) * (mantissas != 0)
-    exponents = np.where(mantissas == 0, 2000, exponents + spare)
+    spare = np.bitwise_count((mantissas & -mantissas) - 1) * (mantissas != 0)  # Trailing zero bits.
+    exponents = np.where(mantissas == 0, _ABOVE_ALL_EXPONENTS, exponents + spare)  # A zero must not set the scale.
     shifts = exponents - exponents.min(axis=axis)
     return fmpz_mat(((mantissas >> spare).astype(object) << shifts.astype(object)).tolist())
 

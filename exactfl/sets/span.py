@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from exactfl.errors import InvalidArgument
 from exactfl.sets.rank import column_units, is_diagonal
 
 _OFF_SPAN = 2.0**-44  # A few hundred roundings.
@@ -45,6 +46,13 @@ class RowSpan:
             residuals = np.abs(scaled - projected @ orthonormal.T).max(axis=1)
             unseen |= residuals > _OFF_SPAN * np.abs(coordinates).sum(axis=1)
         return coordinates, ~unseen
+
+    def coordinates_inside(self, vectors: np.ndarray) -> np.ndarray:
+        """The coordinates of vectors at which a subgradient is wanted. Any outside the span is refused."""
+        coordinates, inside = self.coordinates(vectors)
+        if not inside.all():
+            raise InvalidArgument("v is outside the span of S, where the gauge is infinite and has no subgradient.")
+        return coordinates
 
     def with_products(self, products: np.ndarray) -> np.ndarray:
         """For each row y of `products`, an x with B·x = y."""

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_integer
 from exactfl.errors import InvalidArgument
 from exactfl.limits import MAX_BLOCKS
 from exactfl.problem import Problem
 from exactfl.rows import Rows
-from exactfl.scalars import MAX_COUNT, as_probability
+from exactfl.scalars import MAX_COUNT, as_integer, as_probability
 from exactfl.sets import SymmetricSet
 from exactfl.theory.guarantees import BLOCKS_PER_NAT, BLOCKS_PER_OUTLIER
 from exactfl.theory.width import norms_in
@@ -21,7 +20,8 @@ from exactfl.theory.width import norms_in
 _VALUE_GROWTH = 1.2
 _NOISE_GROWTH = 2.0
 _NOISE_MULTIPLE = 2.0
-_TOLERANCE = 1e-2
+_TOLERANCE = 1e-2  # Values are only compared with one another, so rough ones do.
+_FEWEST_BLOCKS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,19 +126,24 @@ def scan_K(
         threads: As for `Problem.solve`.
     """
     first = min(len(Rows.of(X).array), as_integer(max_K, "max_K", 1, MAX_BLOCKS))
-    least = min(5, first) if min_K is None else as_integer(min_K, "min_K", 1, first)
-    K, trials = first, list[Trial]()
-    while least <= K:
-        problem = Problem(X, S, K, objective=objective, rng=rng)
-        trials.append(_trial(problem, threads))
-        if len(trials) == 1:
-            chosen = trials[0]
-        elif trials[-1].noise > _NOISE_GROWTH * trials[-2].noise or _is_worse(trials[-1], chosen, problem.S):
+    least = min(_FEWEST_BLOCKS, first) if min_K is None else as_integer(min_K, "min_K", 1, first)
+
+    problem = Problem(X, S, first, objective=objective, rng=rng)
+    S, chosen = problem.S, _trial(problem, threads)
+    trials = [chosen]
+    while (K := _halved(trials[-1].K)) >= least:
+        previous, trial = trials[-1], _trial(Problem(X, S, K, objective=objective, rng=rng), threads)
+        trials.append(trial)
+        if trial.noise > _NOISE_GROWTH * previous.noise or _is_worse(trial, chosen, S):
             break
-        elif not _value_informs(S) or trials[-1].value < chosen.value:
-            chosen = trials[-1]
-        K = (K // 2 - 1) | 1  # Odd, so that a median is one block.
+        if not _value_informs(S) or trial.value < chosen.value:
+            chosen = trial
     return Scan(chosen.K, tuple(trials))
+
+
+def _halved(K: int) -> int:
+    """The largest odd number up to K/2, so that a median is one block."""
+    return (K // 2 - 1) | 1
 
 
 def _trial(problem: Problem, threads: int | None) -> Trial:

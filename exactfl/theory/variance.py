@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -16,11 +15,12 @@ from exactfl.heuristics.norms import RawNorm, subgradients_of_rows
 from exactfl.sets import SymmetricSet
 from exactfl.theory.width import root_for, semi_axes
 
-_LARGEST_CUBE = 22
+_LARGEST_CUBE = 22  # The dimension up to which all of a cube's corners are tried.
 _MOST_VERTICES = 100_000
+# A budget of work counts multiplications, so that a large set gets fewer climbs or steps.
 _CLIMBS, _CLIMB_STEPS, _CLIMB_WORK = 32, 50, 10**8
 _WEIGHT_STEPS, _WEIGHT_WORK = 500, 2 * 10**9
-_LEAST_WEIGHT = 1e-7
+_LEAST_WEIGHT = 1e-7  # Relative to the largest. It keeps the enclosing ellipsoid bounded.
 _ROUNDING = 1e-10
 
 
@@ -95,6 +95,7 @@ def _over_cube(image: np.ndarray) -> float | None:
 
 
 def _signs(count: int) -> np.ndarray:
+    """Every vector of `count` signs, one in each row."""
     return 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
 
 
@@ -106,11 +107,14 @@ def _over_vertices(image: np.ndarray, facets: np.ndarray) -> float | None:
     if d == 1:
         return float(np.linalg.norm(image) / np.abs(facets).max())
     # McMullen's upper bound theorem.
-    if math.comb(points - (d + 1) // 2, d // 2) + math.comb(points - d // 2 - 1, (d - 1) // 2) <= _MOST_VERTICES:
-        with contextlib.suppress(QhullError):
-            planes = ConvexHull(np.vstack([facets, -facets])).equations
-            return float(lengths(planes[:, :-1] / planes[:, -1:] @ image.T).max())
-    return None
+    most = math.comb(points - (d + 1) // 2, d // 2) + math.comb(points - d // 2 - 1, (d - 1) // 2)
+    if most > _MOST_VERTICES:
+        return None
+    try:
+        planes = ConvexHull(np.vstack([facets, -facets])).equations
+    except QhullError:
+        return None
+    return float(lengths(planes[:, :-1] / planes[:, -1:] @ image.T).max())
 
 
 def _climb(image: np.ndarray, norm: RawNorm) -> float:

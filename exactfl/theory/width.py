@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_integer, as_vectors
+from exactfl.arrays import as_vectors
 from exactfl.covariance import covariance_root
 from exactfl.errors import InvalidArgument
 from exactfl.heuristics.geometry import defining_rows, is_ellipsoid, norm_within_ball
 from exactfl.heuristics.norms import norms_of_rows
 from exactfl.labels import Labels, first_named
 from exactfl.rows import Rows
-from exactfl.scalars import as_generator
+from exactfl.scalars import as_generator, as_integer
 from exactfl.sets import SymmetricSet
 from exactfl.sets.base import check_set
 
@@ -90,7 +90,8 @@ def rademacher_complexity(
     N = len(offsets)
 
     def draw(count: int) -> np.ndarray:
-        return (generator.integers(2, size=(count, N), dtype=np.int8) - 0.5) * (2 / math.sqrt(N)) @ offsets
+        signs = 2 * generator.integers(2, size=(count, N), dtype=np.int8) - 1
+        return signs / math.sqrt(N) @ offsets
 
     return _expected_norm(S, draw, samples, max(N, S.d))
 
@@ -168,6 +169,6 @@ def _expected_length(axes: np.ndarray) -> float:
     if not axes.any():
         return 0.0
     spacing = 0.25
-    times = np.exp(np.arange(-90, 80, spacing))
+    times = np.exp(np.arange(-90, 80, spacing))  # Beyond these ends, the tails are below rounding.
     log_laplace = -np.log1p(2 * np.outer(times, (axes / axes[0]) ** 2)).sum(axis=1) / 2
     return float(axes[0] * spacing * (-np.expm1(log_laplace) / np.sqrt(times)).sum() / (2 * math.sqrt(math.pi)))
