@@ -137,6 +137,7 @@ def benchmark(table: Table, *, ax: Axes | None = None) -> Axes:
         ax.set_xlim(_LOWEST_SHOWN, 1)
     ax.set_yticks(range(len(names)), names)
     ax.set(xscale="log", xlabel="proved excess, relative to min H", ylim=(len(names) - 0.5, -0.6))
+    ax.set_title("Proved excess of each estimator")
     ax.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     ax.grid(axis="x", alpha=0.3)
     _legend_below(ax)
