@@ -76,7 +76,11 @@ def _add_search(command: ArgumentParser, tol: float) -> None:
 def _add_set(command: ArgumentParser, required: bool) -> None:
     group = command.add_argument_group("the set S, by name or from a file")
     choice = group.add_mutually_exclusive_group(required=required)
-    choice.add_argument("--set", choices=list(NAMED_SETS), help="error in the l1, max, Euclidean or max norm")
+    choice.add_argument(
+        "--set",
+        choices=list(NAMED_SETS),
+        help="box measures error in the l1 norm, ball in l2, and the others in the max norm",
+    )
     for name, meaning in SET_FILES.items():
         choice.add_argument(f"--{name}", type=Path, metavar="FILE", help=meaning)
     group.add_argument("--bounds", type=Path, metavar="FILE", help="b for --facets, one for each row (default: 1)")
