@@ -20,6 +20,9 @@ TOO_LARGE = {
     "vertices by blocks": lambda: handmade(np.zeros(5001), 0, 0, kind="vertices", matrix=np.ones((2000, 1))),
     "directions": lambda: handmade([0], 0, 0).changed(lower=lower(0, [[1]] * 21)),
     "digits of a point": lambda: handmade(np.zeros(50_000), 0, 1, mu=[Fraction(1, 2**100_000)]),
+    "digits of a common denominator": lambda: handmade(
+        np.zeros((25_000, 2)), 0, 1, mu=[Fraction(1, 2**50_000), Fraction(1, 3**30_000)]
+    ),
     "digits of a direction": lambda: handmade(np.zeros(50_000), 0, 0).changed(lower=lower(0, [[2**100_000]])),
 }
 

@@ -16,6 +16,7 @@ from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, FIX, SIDES, STE
 from exactfl import InvalidCertificate
 from exactfl.certificate import bounds, rationals
 from exactfl.certificate.claim import Certificate
+from exactfl.certificate.description import SetDescription
 from exactfl.certificate.enclosure import ROUNDOFF, Enclosure, inverse
 from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM, Geometry, View, norms_up
 from exactfl.certificate.stream import CELLS, FREE, KEPT, SUBSETS, Chunk
@@ -96,6 +97,19 @@ def test_an_inverse_holds_the_truth_or_is_refused():
     assert checked > 500
 
 
+def test_the_facets_of_a_thin_polytope_hold_the_truth_closely():
+    rng = np.random.default_rng(8)
+    for thinness in 10.0 ** -np.arange(13):
+        matrix, sizes, basis = rng.normal(size=(7, 4)), rng.uniform(1, 2, 7), rng.permutation(7)[:4]
+        matrix[:, -1] = matrix[:, 0] + thinness * matrix[:, -1]
+        facets, normals = (
+            Geometry(SetDescription("facets", matrix, sizes, basis)).facets,
+            exact(matrix.T) / exact(sizes),
+        )
+        assert assert_holds(facets, normals.T @ np.array(reference.inverse(normals.T[basis].tolist()))) == 28
+        assert facets.radius.max() < 1e-13
+
+
 def test_norms_and_trimmed_means_are_rounded_up():
     rng = np.random.default_rng(3)
     for _ in range(400):
@@ -168,10 +182,20 @@ def test_float_bounds_without_a_tree_are_on_the_safe_side(kind, tmp_path):
         pair = Pair(rng, tmp_path / "draft", kind, wild(rng, 5, 2, scale=scale), int(rng.integers(3)))
         upper = bounds.norms_bound(pair.view, exact=False)
         assert upper is None or rationals.fraction(upper) >= pair.problem.upper({"rule": "norms"}, pair.mu, [])
+        brackets = [
+            bounds.by_norms(pair.view),
+            bounds.by_mirror(pair.view, rng.permutation(5)),
+            bounds.by_distance(pair.view.geometry, pair.view.mu, pair.view.block_means[0]),
+            bounds.norm_of(pair.view.geometry, rationals.exactly(pair.view.mu) * rationals.power_of_two(3 * scale)),
+        ]
         for balance in (False, True):
             directions = wild(rng, 2, pair.view.geometry.coefficients, scale=rng.choice([0, 0, -1060, 1000]))
             value = rationals.fraction(bounds.directions_bound(pair.view, directions, balance=balance, exact=False))
             pair.problem.lower(lower(value, directions.tolist()), pair.mu, balance)
+            brackets.append(bounds.by_directions(pair.view, directions, balance=balance))
+        for low, high, settle in brackets:
+            value = settle(rationals.Budget())
+            assert low <= value and (high is None or value <= high)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,7 +11,7 @@ import numpy as np
 from exactfl.certificate import bounds
 from exactfl.certificate.description import SetDescription
 from exactfl.certificate.geometry import Geometry, View
-from exactfl.certificate.rationals import ZERO, Rational, rational
+from exactfl.certificate.rationals import ZERO, Rational, is_longer
 from exactfl.certificate.stream import MAX_CELL_DIMENSION
 from exactfl.certificate.tree import Tree, check_tree
 from exactfl.certificate.workers import Workers
@@ -125,17 +124,9 @@ def check_problem(certificate: Certificate) -> None:
     demand(certificate.points, "the certificate claims nothing")
 
 
-def _check_lengths(numbers: np.ndarray, K: int, description: SetDescription) -> None:
-    """Exact arithmetic copies a number into whole matrices, so a small file could otherwise fill the memory."""
-    if numbers.dtype == object:
-        p, d = description.matrix.shape
-        most = max(1 << 16, (1 << 33) // (K * p + K * d + p * d))
-        demand(all(rational(x).height_bits() <= most for x in numbers.flat), "a number is past the limits on size")
-
-
-def _holds(test: Callable[[bool], object]) -> bool:
-    """Floats first, and exact arithmetic where they cannot confirm it."""
-    return bool(test(False) or test(True))
+def _check_lengths(view: View, rows: np.ndarray) -> None:
+    if rows.dtype == object:
+        demand(not any(is_longer(row, view.most_bits) for row in rows), "a number is past the limits on size")
 
 
 def check_lower(view: View, lower: LowerBound, *, balance: bool) -> None:
@@ -143,19 +134,18 @@ def check_lower(view: View, lower: LowerBound, *, balance: bool) -> None:
     demand(lower.value >= 0, "a lower bound is negative")
     # Each direction meets every block and facet, and d + 1 of them always suffice.
     demand(len(directions) <= 4 * len(view.mu) + 16, "a lower bound's directions are past the limits on size")
-    _check_lengths(directions, view.K, geometry.description)
     if not len(directions) and not len(lower.members):
         holds = lower.value == 0
     elif geometry.kind == "finite":
         demand(_is_indices(lower.members, len(geometry.description.matrix)), "a lower bound names no member")
         demand(_is_numbers(directions, len(lower.members), 1), "a lower bound's multiples are malformed")
-        holds = bounds.members_bound(view, lower.members, directions[:, 0], balance=balance) >= lower.value
+        _check_lengths(view, directions.T)
+        holds = bounds.by_multiples(view, lower.members, directions[:, 0], balance=balance).is_at_least(lower.value)
     else:
         demand(_is_numbers(directions, None, geometry.coefficients), "a lower bound's directions are malformed")
         demand(not len(lower.members), "a lower bound names members of a set that has none")
-        holds = _holds(
-            lambda exact: bounds.directions_bound(view, directions, balance=balance, exact=exact) >= lower.value
-        )
+        _check_lengths(view, directions)
+        holds = bounds.by_directions(view, directions, balance=balance).is_at_least(lower.value)
     demand(holds, "the directions do not prove the lower bound")
 
 
@@ -170,22 +160,19 @@ def _check_tree_header(view: View, tree: Tree) -> None:
         demand(_is_floats(frame.projection, d, len(frame.rows)) and frame.residual >= 0, "a bad frame")
 
 
-def _check_upper(view: View, upper: UpperBound, earlier: tuple[Point, ...], workers: Workers) -> None:
-    def covers(bound: Rational | None) -> bool:
-        return bound is not None and bound <= upper.value
-
+def _check_upper(view: View, upper: UpperBound, earlier: list[Point], workers: Workers) -> None:
     if upper.rule == "norms":
-        holds = _holds(lambda exact: covers(bounds.norms_bound(view, exact=exact)))
+        holds = bounds.by_norms(view).is_at_most(upper.value)
     elif upper.rule == "members" and view.geometry.kind == "finite":
-        holds = covers(bounds.finite_objective(view, bounds.member_values(view))[0])
+        holds = bounds.by_members(view, *bounds.member_values(view)).is_at_most(upper.value)
     elif upper.rule == "mirror" and upper.partners is not None:
-        holds = covers(bounds.mirror_bound(view, upper.partners))
+        holds = bounds.by_mirror(view, upper.partners).is_at_most(upper.value)
     elif upper.rule == "nearby" and 0 <= upper.source < len(earlier):
         source = earlier[upper.source]
-        holds = covers(source.upper.value + bounds.distance_bound(view.geometry, view.mu, source.mu))
+        holds = bounds.by_distance(view.geometry, view.mu, source.mu).is_at_most(upper.value - source.upper.value)
     elif upper.rule == "tree" and upper.tree is not None:
         _check_tree_header(view, upper.tree)
-        if holds := covers(upper.tree.bound):
+        if holds := upper.tree.bound <= upper.value:
             check_tree(view, upper.tree, workers)
     else:
         raise InvalidCertificate("an upper bound has no proof that applies")
@@ -197,11 +184,13 @@ def check(certificate: Certificate, workers: Workers) -> None:
     """Raise InvalidCertificate unless every claim is proved."""
     check_problem(certificate)
     geometry = Geometry(certificate.description)
-    for number, point in enumerate(certificate.points):
+    checked: list[Point] = []
+    for point in certificate.points:
         demand(_is_numbers(point.mu, certificate.block_means.shape[1]), "a point is not d finite numbers")
-        _check_lengths(point.mu, len(certificate.block_means), certificate.description)
         view = View(geometry, certificate.block_means, certificate.trim, point.mu)
-        if number == 0 and certificate.minimum is not None:
+        _check_lengths(view, point.mu[None])
+        if not checked and certificate.minimum is not None:
             check_lower(view, certificate.minimum, balance=True)
         check_lower(view, point.lower, balance=False)
-        _check_upper(view, point.upper, certificate.points[:number], workers)
+        _check_upper(view, point.upper, checked, workers)
+        checked.append(point)

@@ -12,7 +12,7 @@ import numpy as np
 from exactfl.certificate.bounds import exact_member_values, exact_trimmed_means, projection_bounds
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import Geometry, View
-from exactfl.certificate.rationals import array_of, enclose, exactly, matrix_of
+from exactfl.certificate.rationals import Budget, enclose, exactly
 
 _MOST_EXACT_WORK = 20_000  # Of K·d²: the rational products for one basis of directions.
 
@@ -36,7 +36,7 @@ def exact_slopes(geometry: Geometry, directions: Directions) -> np.ndarray:
     """Each direction u in the data's coordinates, in rationals."""
     if geometry.kind == "finite":
         return exactly(geometry.description.matrix[directions.members]) * exactly(directions.coefficients)
-    return array_of(matrix_of(directions.coefficients) * geometry.exact_map.transpose())
+    return geometry.slopes_exactly(exactly(directions.coefficients), Budget())
 
 
 def heights_and_gauges(view: View, directions: Directions) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +61,7 @@ def enclosed_slopes(geometry: Geometry, directions: Directions) -> tuple[Enclosu
         return Enclosure.of(matrix[directions.members] * directions.coefficients), np.ones(len(directions.members))
     coefficients = enclose(directions.coefficients)
     generator = Enclosure.of(matrix) if geometry.kind == "metric" else geometry.map.transposed()
-    return coefficients.times(generator), geometry.gauges_up(coefficients)
+    return coefficients.times(generator), geometry.gauges(coefficients)[1]
 
 
 def enclosed_cuts(view: View, directions: Directions) -> tuple[Enclosure, np.ndarray, np.ndarray]:

@@ -11,12 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.jit import kernel, step
-from exactfl.certificate.lanes import LANES, fma, load, magnitude, pointer, splat, store
+from exactfl.certificate.lanes import LANES, Pointer, fma, load, magnitude, pointer, shift, splat, store
 from exactfl.errors import InvalidCertificate
 
 ROUNDOFF = 2.0**-53
 UNDERFLOW = 2.0**-1000  # More than all the underflows in one entry's computation can lose.
 OUTWARD = 1 + 2.0**-30  # Covers the rounding of a sum of up to 2^22 non-negative terms.
+_GROUP = 8  # Rows of a product that share one pass over the right factor, which may not fit in a cache.
+
+
+class Packed(NamedTuple):
+    """An enclosure laid out as the right factor of products. That is worth keeping if there are several."""
+
+    factors: np.ndarray
+    spans: np.ndarray
+    columns: int
 
 
 class Enclosure(NamedTuple):
@@ -49,8 +58,12 @@ class Enclosure(NamedTuple):
         """`self + sign·other`, for a sign of ±1. `other` may be a single row."""
         return Enclosure(*_add(*self, *other, sign))
 
-    def times(self, other: Enclosure) -> Enclosure:
-        return Enclosure(*_multiply(*self, *other))
+    def packed(self) -> Packed:
+        factors, spans = _pack(*self)
+        return Packed(factors, spans, self.high.shape[1])
+
+    def times(self, other: Enclosure | Packed) -> Enclosure:
+        return Enclosure(*_multiply(*self, *(other if isinstance(other, Packed) else other.packed())))
 
     def scaled(self, exponents: np.ndarray) -> Enclosure:
         """Row k times `2**exponents[k]`."""
@@ -93,50 +106,67 @@ def _add(
     return result
 
 
+@step
+def _add_multiple(
+    running: Pointer, right: Pointer, width: int, span: np.ndarray, x: float, low: float, doubt: float
+) -> None:
+    """Add (x + low ± doubt) times a packed row to the running sums, what they have lost, and their radii."""
+    x_high, x_low, x_doubt = splat(x), splat(low), splat(doubt)
+    for j in range(span[0], span[1], LANES):
+        y, before = load(right, j), load(running, j)
+        product = x_high * y
+        after = before + product
+        taken = after - before
+        lost = (before - (after - taken)) + (product - taken) + fma(x_high, y, splat(0.0) - product)
+        lost = fma(x_low, y, fma(x_high, load(right, width + j), lost))
+        radius = fma(magnitude(x_high), load(right, 2 * width + j), load(running, 2 * width + j))
+        store(running, j, after)
+        store(running, width + j, load(running, width + j) + lost)
+        store(running, 2 * width + j, fma(x_doubt, load(right, 3 * width + j), radius))
+
+
+@kernel
+def _pack(high: np.ndarray, low: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's three parts and its sizes, padded to whole lanes, and the span of columns where it is not 0."""
+    rows, columns = high.shape
+    factors, spans = np.zeros((rows, 4, (columns + LANES - 1) // LANES * LANES)), np.zeros((rows, 2), np.int64)
+    for k in range(rows):
+        for j in range(columns):
+            if high[k, j] != 0 or radius[k, j] != 0:
+                factors[k, 0, j], factors[k, 1, j], factors[k, 2, j] = high[k, j], low[k, j], radius[k, j]
+                factors[k, 3, j] = abs(high[k, j]) + radius[k, j]
+                spans[k, 0], spans[k, 1] = spans[k, 0] if spans[k, 1] else j - j % LANES, j + 1
+    return factors, spans
+
+
 @kernel
 def _multiply(
-    a: np.ndarray, a_low: np.ndarray, a_radius: np.ndarray, b: np.ndarray, b_low: np.ndarray, b_radius: np.ndarray
+    a: np.ndarray, a_low: np.ndarray, a_radius: np.ndarray, factors: np.ndarray, spans: np.ndarray, columns: int
 ) -> np.ndarray:
     """Compensated dot products. The parts lost by each product and sum are found exactly and added up apart.
 
     Those 4n terms total at most (n + 3)·u·Σ|a||b|, so adding them errs by under 5·(n + 3)²·u²·Σ|a||b|.
     """
-    inner, columns = b.shape
-    width = (columns + LANES - 1) // LANES * LANES
-    factors, spans = np.zeros((4, inner, width)), np.zeros((inner, 2), np.int64)
-    for k in range(inner):
-        for j in range(columns):
-            if b[k, j] != 0 or b_radius[k, j] != 0:
-                factors[0, k, j], factors[1, k, j], factors[2, k, j] = b[k, j], b_low[k, j], b_radius[k, j]
-                factors[3, k, j] = abs(b[k, j]) + b_radius[k, j]
-                spans[k, 0], spans[k, 1] = spans[k, 0] if spans[k, 1] else j - j % LANES, j + 1
-    result, sums = np.empty((3, len(a), columns)), np.empty(3 * width)
-    right, running, part = pointer(factors), pointer(sums), inner * width
-    relative = 5 * ((inner + 3) * ROUNDOFF) ** 2
-    for i in range(len(a)):
-        sums[:] = 0.0
-        floor = 0.0
+    inner, _, width = factors.shape
+    result, sums = np.empty((3, len(a), columns)), np.empty((min(len(a), _GROUP), 3, width))
+    floors, relative = np.empty(_GROUP), 5 * ((inner + 3) * ROUNDOFF) ** 2
+    right, running = pointer(factors), pointer(sums)
+    for first in range(0, len(a), _GROUP):
+        count = min(len(a) - first, _GROUP)
+        sums[:] = floors[:] = 0.0
         for k in range(inner):
-            if a[i, k] == 0 and a_radius[i, k] == 0:
-                continue
-            floor = UNDERFLOW
-            x, x_low = splat(a[i, k]), splat(a_low[i, k])
-            doubt = splat(a_radius[i, k] + relative * abs(a[i, k]) + UNDERFLOW * 2.0**-20)
-            for j in range(spans[k, 0], spans[k, 1], LANES):
-                at = k * width + j
-                y, before = load(right, at), load(running, j)
-                product = x * y
-                after = before + product
-                taken = after - before
-                lost = (before - (after - taken)) + (product - taken) + fma(x, y, splat(0.0) - product)
-                lost = fma(x_low, y, fma(x, load(right, part + at), lost))
-                radius = fma(magnitude(x), load(right, 2 * part + at), load(running, 2 * width + j))
-                store(running, j, after)
-                store(running, width + j, load(running, width + j) + lost)
-                store(running, 2 * width + j, fma(doubt, load(right, 3 * part + at), radius))
-        for j in range(columns):
-            result[0, i, j], result[1, i, j] = two_sum(sums[j], sums[width + j])
-            result[2, i, j] = (sums[2 * width + j] + floor) * OUTWARD + 0 * result[1, i, j]
+            for place in range(count):
+                x, low, radius = a[first + place, k], a_low[first + place, k], a_radius[first + place, k]
+                if x != 0 or radius != 0:
+                    floors[place] = UNDERFLOW
+                    doubt = radius + relative * abs(x) + UNDERFLOW * 2.0**-20
+                    row, total = shift(right, 4 * width * k), shift(running, 3 * width * place)
+                    _add_multiple(total, row, width, spans[k], x, low, doubt)
+        for place in range(count):
+            i = first + place
+            for j in range(columns):
+                result[0, i, j], result[1, i, j] = two_sum(sums[place, 0, j], sums[place, 1, j])
+                result[2, i, j] = (sums[place, 2, j] + floors[place]) * OUTWARD + 0 * result[1, i, j]
     _keep_alive(factors, sums)
     return result
 
@@ -182,16 +212,16 @@ def row_sum_norm(matrix: Enclosure) -> float:
 def refine(guess: np.ndarray, defect_of: Callable[[Enclosure], Enclosure], gain: int) -> tuple[Enclosure, float]:
     """Newton's steps `R ← R + 2**gain·R·defect(R)`. Returns R, exact as it stands, and a bound on its defect."""
     current = Enclosure.of(guess)
-    for _ in range(7):
+    for steps_left in reversed(range(7)):
         defect = defect_of(current)
         size = row_sum_norm(defect)
-        best = current, size
-        if not size > 2.0**-66:
+        # No step shrinks the part of the bound that is rounding.
+        if not (steps_left and size > 2.0**-66 and row_sum_norm(defect.centre()) > size / 8):
             break
         current = current.plus(current.times(defect).scaled(np.full(len(guess), gain))).centre()
-    if not best[1] < 2.0**-20:
+    if not size < 2.0**-20:
         raise InvalidCertificate("a basis is singular, or too close to singular to check")
-    return best
+    return current, size
 
 
 def inverse(matrix: Enclosure) -> Enclosure:

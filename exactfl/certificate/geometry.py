@@ -15,18 +15,32 @@ near factor whose error is part of the enclosure.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactfl.certificate.description import SetDescription
 from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, inverse, refine
-from exactfl.certificate.rationals import ZERO, Rational, enclose, exactly, matrix_of, root_up
+from exactfl.certificate.rationals import (
+    ZERO,
+    Budget,
+    LinearSystem,
+    Rational,
+    TooMuchWork,
+    array_of,
+    enclose,
+    exactly,
+    matrix_of,
+    modular_rank,
+    root_up,
+)
 from exactfl.errors import InvalidCertificate
 
 SUM, EUCLIDEAN, MAX = 1, 2, 3
 _ORDERS = {"facets": SUM, "factor": EUCLIDEAN, "metric": EUCLIDEAN, "vertices": MAX, "finite": MAX}
 BATCH_ENTRIES = 1 << 18
+SMALL_DIMENSION = 16  # Up to here exact arithmetic is cheap whatever the entries, and a basis is simply inverted.
+_RANK_ALLOWANCE = 1 << 15  # For each entry of the metric. It is spent once for a whole file, so it can be generous.
 
 
 def batches(rows: int, width: int) -> list[slice]:
@@ -35,8 +49,13 @@ def batches(rows: int, width: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, rows, size)]
 
 
-def norms_up(sizes: np.ndarray, order: int) -> np.ndarray:
-    """Upper bounds on the norms of non-negative rows."""
+def exact_batches(rows: int, width: int) -> list[slice]:
+    """Smaller parts, for rationals. They may be long, and a caller looks at its clock between parts."""
+    return batches(rows, 16 * width)
+
+
+def _norms(sizes: np.ndarray, order: int, side: int) -> np.ndarray:
+    """The norms of non-negative rows, moved past their rounding: up for a side of 1, and down for −1."""
     top = sizes.max(axis=1, initial=0.0)
     if order == MAX:
         return top
@@ -44,11 +63,38 @@ def norms_up(sizes: np.ndarray, order: int) -> np.ndarray:
         norms = sizes.sum(axis=1)
     else:
         norms = top * np.sqrt(np.square(sizes / np.where(top > 0, top, 1.0)[:, None]).sum(axis=1))
-    return norms * (1 + (sizes.shape[1] + 8) * ROUNDOFF * OUTWARD) + np.where(top > 0, UNDERFLOW, 0.0)
+    return norms * (1 + side * (sizes.shape[1] + 8) * ROUNDOFF * OUTWARD) + np.where(top > 0, side * UNDERFLOW, 0.0)
 
 
-def sizes_up(rows: Enclosure) -> np.ndarray:
-    return (np.abs(rows.high) + rows.error) * (1 + 4 * ROUNDOFF)
+def norms_up(sizes: np.ndarray, order: int) -> np.ndarray:
+    """Upper bounds on the norms of non-negative rows."""
+    return _norms(sizes, order, 1)
+
+
+def norm_bounds(rows: Enclosure, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Lower and upper bounds on the norms of enclosed rows. Where floats overflow they are 0 and ∞."""
+    sizes, error = np.abs(rows.high), rows.error
+    low = _norms(np.maximum(sizes - error, 0.0) * (1 - 4 * ROUNDOFF), order, -1)
+    high = norms_up((sizes + error) * (1 + 4 * ROUNDOFF), order)
+    known = np.isfinite(high)
+    return np.where(known, np.maximum(low, 0.0), 0.0), np.where(known, high, np.inf)
+
+
+class Norms(NamedTuple):
+    """Norm k lies between `low[k]·2**exponents[k]` and `high[k]·2**exponents[k]`."""
+
+    low: np.ndarray
+    high: np.ndarray
+    exponents: np.ndarray
+
+    def in_unit(self, unit: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds as multiples of `2**unit`."""
+        low, high = np.ldexp(self.low, self.exponents - unit), np.ldexp(self.high, self.exponents - unit)
+        return np.clip(low - 5e-324, 0.0, 1e308), high + np.where(self.high > 0, 5e-324, 0.0)
+
+
+def _is_diagonal(matrix: np.ndarray) -> bool:
+    return len(matrix) == matrix.shape[1] and np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
 
 
 class WithExactCaches:
@@ -66,7 +112,7 @@ class Geometry(WithExactCaches):
         self.order = _ORDERS[self.kind]
         matrix, basis = description.matrix, description.basis
         if self.kind == "facets":
-            self.map, self.facets = _facet_coordinates(matrix, description.bounds, basis)
+            self._square, self.map, self.facets = _facet_coordinates(matrix, description.bounds, basis)
         elif self.kind == "metric":
             self.whitener, self.map = _metric_coordinates(matrix, basis)
         else:
@@ -79,67 +125,142 @@ class Geometry(WithExactCaches):
     def embed(self, points: Enclosure, by: Enclosure | None = None) -> tuple[Enclosure, np.ndarray]:
         """Native rows of size near 1, and their exponents."""
         points, before = points.normalised()
-        rows, after = points.times(self.map if by is None else by).normalised()
+        if self.kind == "facets":
+            rows, after = _in_basis(points, self._square, self.map).normalised()
+        else:
+            rows, after = points.times(self.map if by is None else by).normalised()
         return rows, before + after
 
-    def gauges_up(self, coefficients: Enclosure) -> np.ndarray:
+    def norms(self, points: Enclosure) -> Norms:
+        parts = []
+        for part in batches(len(points.high), self.width) if self.kind == "finite" else [slice(None)]:
+            rows, exponents = self.embed(points.pick(part))
+            parts.append((*norm_bounds(rows, self.order), exponents))
+        return Norms(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def gauges(self, coefficients: Enclosure) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds on the gauge that each row of coefficients proves."""
         if self.kind == "metric":
-            return norms_up(sizes_up(coefficients.times(self.map)), EUCLIDEAN)
+            return norm_bounds(coefficients.times(self.map), EUCLIDEAN)
         if self.kind == "facets":
-            return norms_up(sizes_up(coefficients.times(self.facets.transposed())), MAX)
-        return norms_up(sizes_up(coefficients), EUCLIDEAN if self.kind == "factor" else SUM)
+            return norm_bounds(coefficients.times(self.facets.transposed()), MAX)
+        return norm_bounds(coefficients, EUCLIDEAN if self.kind == "factor" else SUM)
 
     @cached_property
-    def exact_normals(self) -> np.ndarray:
-        """The rows of A/b."""
-        return exactly(self.description.matrix) / exactly(self.description.bounds)[:, None]
+    def _generator(self) -> np.ndarray:
+        """The rows of the matrix that M is made of."""
+        matrix = self.description.matrix
+        return matrix[self.description.basis] if self.kind == "facets" else matrix
+
+    @cached_property
+    def needs_systems(self) -> bool:
+        """Whether exact products with M are found by solving linear systems, which a budget may refuse."""
+        return self.kind == "facets" and self.width > SMALL_DIMENSION and not _is_diagonal(self._generator)
+
+    def normals_exactly(self, rows: np.ndarray | list[int] | slice) -> np.ndarray:
+        """Some rows of A/b."""
+        return exactly(self.description.matrix[rows]) / exactly(self.description.bounds[rows])[:, None]
+
+    @cached_property
+    def exact_normals(self) -> Any:
+        return matrix_of(self.normals_exactly(slice(None)))
 
     @cached_property
     def exact_map(self) -> Any:
-        """M, or Q for a metric: `x·exact_map` pairs with a direction's coefficients."""
+        """M, or Q for a metric, which is slow to find for many facets. `x·exact_map` pairs with coefficients."""
         if self.kind == "facets":
-            return matrix_of(self.exact_normals[self.description.basis]).inv()
+            return matrix_of(self.normals_exactly(self.description.basis)).inv()
         return matrix_of(self.description.matrix.T)
 
     @cached_property
     def exact_facets(self) -> Any:
-        return matrix_of(self.exact_normals) * self.exact_map
+        return self.exact_normals * self.exact_map
 
-    def norm_exactly(self, point: np.ndarray) -> Rational:
-        """The native norm of a rational point, rounded up if it is irrational."""
-        native = (matrix_of(point) * self.exact_map).entries()
+    @cached_property
+    def exact_diagonal(self) -> np.ndarray | None:
+        """The diagonal of `exact_map`, if it has no other entries."""
+        if not _is_diagonal(self._generator):
+            return None
+        diagonal = exactly(self._generator.diagonal())
+        return self._basis_bounds() / diagonal if self.kind == "facets" else diagonal
+
+    @cached_property
+    def exact_system(self) -> LinearSystem:
+        return LinearSystem(self._generator)
+
+    def _basis_bounds(self) -> np.ndarray:
+        return exactly(self.description.bounds[self.description.basis])
+
+    def natives_exactly(self, points: np.ndarray, budget: Budget) -> np.ndarray:
+        """Rows of rationals times `exact_map`."""
+        if self.exact_diagonal is not None:
+            return points * self.exact_diagonal
+        if self.needs_systems:
+            return self.exact_system.solve(points, budget, transposed=True) * self._basis_bounds()
+        return array_of(matrix_of(points) * self.exact_map)
+
+    def slopes_exactly(self, coefficients: np.ndarray, budget: Budget) -> np.ndarray:
+        """The directions that rows of rational coefficients stand for, in the data's coordinates."""
+        if self.exact_diagonal is not None:
+            return coefficients * self.exact_diagonal
+        if self.needs_systems:
+            return self.exact_system.solve(coefficients * self._basis_bounds(), budget)
+        return array_of(self.exact_map * matrix_of(coefficients.T)).T
+
+    def norms_exactly(self, points: np.ndarray, budget: Budget) -> list[Rational]:
+        """The native norms of rows of rationals, rounded up where they are irrational."""
+        natives = self.natives_exactly(points, budget)
         if self.order == EUCLIDEAN:
-            return root_up(sum(map(lambda a, b: a * b, native, point if self.kind == "metric" else native), ZERO))
-        return sum(map(abs, native), ZERO) if self.order == SUM else max(map(abs, native))
+            return list(map(root_up, (natives * (points if self.kind == "metric" else natives)).sum(axis=1)))
+        return list(np.abs(natives).sum(axis=1) if self.order == SUM else np.abs(natives).max(axis=1))
 
-    def gauge_exactly(self, coefficients: np.ndarray) -> Rational:
+    def gauge_exactly(self, coefficients: np.ndarray, slope: np.ndarray | None = None) -> Rational:
+        """The gauge that one row of rational coefficients proves. Its `slope`, if known, saves solving for it."""
         if self.kind == "metric":
-            return self.norm_exactly(coefficients)
-        if self.kind == "facets":
-            return max(map(abs, (self.exact_facets * matrix_of(coefficients).transpose()).entries()))
+            return self.norms_exactly(coefficients[None], Budget())[0]
         if self.kind == "factor":
             return root_up(coefficients.dot(coefficients))
-        return sum(map(abs, coefficients), ZERO)
+        if self.kind != "facets":
+            return sum(map(abs, coefficients), ZERO)
+        if len(self.description.matrix) == self.width:  # The coefficients are the products with the basis.
+            return max(map(abs, coefficients))
+        slope = self.slopes_exactly(coefficients[None], Budget())[0] if slope is None else slope
+        return max(map(abs, (self.exact_normals * matrix_of(slope[:, None])).entries()))
 
 
-def _facet_coordinates(matrix: np.ndarray, bounds: np.ndarray, basis: np.ndarray) -> tuple[Enclosure, Enclosure]:
+def _facet_coordinates(matrix: np.ndarray, bounds: np.ndarray, basis: np.ndarray) -> tuple[Enclosure, ...]:
+    """The basis rows of A/b, their inverse, and every row in their coordinates."""
     if len(basis) != matrix.shape[1] or not (bounds > 0).all():
         raise InvalidCertificate("a polytope needs positive bounds and a basis of d facets")
     normals = Enclosure.of(matrix)
     if (bounds != 1).any():
         reciprocals = enclose(1 / exactly(bounds))
         normals = Enclosure(*(np.diag(part[0]) for part in reciprocals)).times(normals)
-    native = inverse(normals.pick(basis))
-    return native, normals.times(native)
+    square, others = normals.pick(basis), np.setdiff1d(np.arange(len(matrix)), basis)
+    native, facets = inverse(square), Enclosure.of(np.zeros(matrix.shape))
+    facets.high[basis, np.arange(len(basis))] = 1.0
+    if len(others):
+        for whole, part in zip(facets, _in_basis(normals.pick(others), square, native), strict=True):
+            whole[others] = part
+    return square, native, facets
+
+
+def _in_basis(rows: Enclosure, square: Enclosure, inverted: Enclosure) -> Enclosure:
+    """rows·A⁻¹. A thin set's inverse has large errors, which h + (rows − h·A)·A⁻¹ multiplies only by a small rest."""
+    first = rows.times(inverted)
+    if (first.radius.max(axis=1) <= 2.0**-60 * np.abs(first.high).max(axis=1)).all():
+        return first
+    second = first.centre().plus(rows.plus(first.centre().times(square), -1.0).times(inverted))
+    better = second.radius < first.radius
+    return Enclosure(*(np.where(better, new, old) for new, old in zip(second, first, strict=True)))
 
 
 def _metric_coordinates(metric: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, Enclosure]:
     """With ‖WᵀQ_BB·W − I‖ ≤ ε < 1 and rank Q = |B|, Q is semidefinite and ‖x‖_S ≤ (1 + ε)·‖x·Q_B·W‖₂."""
     if metric.shape[0] != metric.shape[1] or (metric != metric.T).any():
         raise InvalidCertificate("the metric is not symmetric")
-    if len(basis) < len(metric) and matrix_of(metric).rank() != len(basis):
-        raise InvalidCertificate("the metric's rank is not the size of its basis")
     if not len(basis):
+        _check_rank(metric, basis)
         return np.zeros((0, 1)), Enclosure.of(np.zeros((len(metric), 1)))
     halves = -(np.frexp(np.diag(metric)[basis])[1] // 2)
     rows = Enclosure.of(metric[basis]).scaled(halves)
@@ -150,9 +271,30 @@ def _metric_coordinates(metric: np.ndarray, basis: np.ndarray) -> tuple[np.ndarr
         raise InvalidCertificate("the metric is not semidefinite") from None
     identity = Enclosure.of(np.eye(len(basis)))
     whitener, defect = refine(guess, lambda w: identity.plus(w.transposed().times(block.times(w)), -1.0), -1)
+    _check_rank(metric, basis)
     native = rows.transposed().times(whitener)
     radius = (native.radius + defect * (np.abs(native.high) + native.radius)) * OUTWARD
     return whitener.scaled(halves).high, Enclosure(native.high, native.low, radius)
+
+
+def _check_rank(metric: np.ndarray, basis: np.ndarray) -> None:
+    """With Q_BB invertible, rank Q = |B| exactly when Q_NN = Q_NB·Q_BB⁻¹·Q_BN for the other rows N."""
+    copies = {row.tobytes() for row in metric[basis]}
+    distinct = {row.tobytes(): i for i, row in enumerate(metric) if row.any()}
+    # A zero or repeated row adds no rank.
+    others = np.array([i for row, i in distinct.items() if row not in copies], np.int64)
+    if not len(others):
+        return
+    fault = InvalidCertificate("the metric's rank is not the size of its basis")
+    if not len(basis) or modular_rank(metric) > len(basis):
+        raise fault
+    across, budget = exactly(metric[np.ix_(others, basis)]), Budget(_RANK_ALLOWANCE * max(len(metric), 100) ** 2)
+    try:
+        solved = LinearSystem(metric[np.ix_(basis, basis)]).solve(across, budget)
+    except TooMuchWork:
+        raise TooMuchWork("the metric's rank is past the limit on exact work: give S by a factor instead") from None
+    if matrix_of(across) * matrix_of(solved.T) != matrix_of(metric[np.ix_(others, others)]):
+        raise fault
 
 
 class View(WithExactCaches):
@@ -161,27 +303,45 @@ class View(WithExactCaches):
     def __init__(self, geometry: Geometry, block_means: np.ndarray, trim: int, mu: np.ndarray) -> None:
         self.geometry, self.block_means, self.trim, self.mu = geometry, block_means, trim, mu
         self.K, self.middle = len(block_means), len(block_means) - 2 * trim
-        self.offsets = Enclosure.of(-block_means).plus(enclose(mu))
+
+    @property
+    def most_bits(self) -> int:
+        """The longest number allowed. Exact arithmetic copies it into whole matrices, which could fill the memory."""
+        p, d = self.geometry.description.matrix.shape
+        return max(1 << 16, (1 << 33) // (self.K * p + self.K * d + p * d))
+
+    @cached_property
+    def offsets(self) -> Enclosure:
+        return Enclosure.of(-self.block_means).plus(enclose(self.mu))
 
     @cached_property
     def native(self) -> tuple[Enclosure, np.ndarray]:
         return self.geometry.embed(self.offsets)
 
     @cached_property
-    def norms(self) -> np.ndarray:
-        """Upper bounds on each ‖z_k‖_S."""
-        if self.geometry.kind != "finite":
-            return self._norms_of(*self.native)
-        parts = (self.geometry.embed(self.offsets.pick(rows)) for rows in batches(self.K, self.geometry.width))
-        return np.concatenate([self._norms_of(*part) for part in parts])
+    def norms(self) -> Norms:
+        """Bounds on the native norm of each z_k."""
+        if self.geometry.kind == "finite":
+            return self.geometry.norms(self.offsets)
+        rows, exponents = self.native
+        return Norms(*norm_bounds(rows, self.geometry.order), exponents)
 
-    def _norms_of(self, rows: Enclosure, exponents: np.ndarray) -> np.ndarray:
-        sizes = norms_up(sizes_up(rows), self.geometry.order)
-        return np.ldexp(sizes, exponents) + np.where(sizes > 0, 5e-324, 0.0)
+    def offsets_exactly(self, blocks: np.ndarray | list[int] | slice) -> np.ndarray:
+        return exactly(self.mu) - exactly(self.block_means[blocks])
+
+    @cached_property
+    def exact_parts(self) -> dict[int, Any]:
+        return {}
+
+    def means_exactly(self, part: slice) -> Any:
+        """One batch of the block means, as the columns of a matrix."""
+        if part.start not in self.exact_parts:
+            self.exact_parts[part.start] = matrix_of(self.block_means[part].T)
+        return self.exact_parts[part.start]
 
     @cached_property
     def exact_offsets(self) -> np.ndarray:
-        return exactly(self.mu) - exactly(self.block_means)
+        return self.offsets_exactly(slice(None))
 
     @cached_property
     def exact_rows(self) -> Any:

@@ -18,8 +18,8 @@ _SMALLEST = 2.0**-1000  # Below this a rounding error is no longer relative.
 
 def distances_up(geometry: Geometry, points: np.ndarray, source: np.ndarray) -> np.ndarray:
     """At least each point's `distance_bound` to the source. It is infinite where floats overflow."""
-    norms = View(geometry, points, 0, source).norms
-    return np.where(np.isnan(norms), np.inf, norms)
+    low, high = View(geometry, points, 0, source).norms.in_unit()
+    return 2 * high - low if geometry.needs_systems else high  # With the room that `distance_bound` leaves.
 
 
 def highest_cuts(view: View, directions: Directions, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

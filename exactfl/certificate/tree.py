@@ -10,14 +10,14 @@ import numpy as np
 
 from exactfl.certificate import faults, sides
 from exactfl.certificate.blocks import room_for_blocks, twins_of
-from exactfl.certificate.bounds import largest_norm
+from exactfl.certificate.bounds import largest_norm, norm_of
 from exactfl.certificate.cells import LARGEST_COORDINATE, check_cells
 from exactfl.certificate.cores import Table, room_for_terms
 from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, Enclosure, inverse, row_sum_norm
-from exactfl.certificate.geometry import EUCLIDEAN, View, norms_up
+from exactfl.certificate.geometry import EUCLIDEAN, SMALL_DIMENSION, View, norms_up
 from exactfl.certificate.intervals import room_for_intervals
 from exactfl.certificate.lanes import pad_rows
-from exactfl.certificate.rationals import ZERO, Rational, exactly, power_of_two, rational, round_down
+from exactfl.certificate.rationals import ZERO, Budget, Rational, exactly, power_of_two, rational, round_down
 from exactfl.certificate.spool import ChunkSource
 from exactfl.certificate.stream import (
     ANCHOR,
@@ -39,6 +39,7 @@ from exactfl.certificate.workers import Job, Workers
 from exactfl.errors import InvalidCertificate
 
 _INLINE_WORDS = 1 << 14  # A shorter chunk is checked sooner than a thread wakes.
+_CORE_ALLOWANCE = 1 << 20  # Less than a bound's, since a single word can ask for a core.
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,19 +160,9 @@ class TreeChecker:
         undecided, tally = np.empty((len(words) // 2 + 1, 2), np.int32), np.zeros(4, np.int64)
         common = words, cases, self.table, self.core_terms
         if chunk.kind == SUBSETS:
-            rooms = room_for_terms(self.table), room_for_blocks(K), np.zeros((3, K + 1), np.int64)
-            fault = check_subsets(
-                *common,
-                self.means,
-                self.twins,
-                trim,
-                self.lifted,
-                np.empty(sides.ROOM),
-                *rooms,
-                subsets,
-                undecided,
-                tally,
-            )
+            blocks = self.means, self.twins, trim, self.lifted
+            rooms = np.empty(sides.ROOM), room_for_terms(self.table), room_for_blocks(K), np.zeros((3, K + 1), np.int64)
+            fault = check_subsets(*common, *blocks, *rooms, subsets, undecided, tally)
         else:
             stack = np.empty((self.axes * MAX_HALVINGS + 2, 2 * self.axes))
             spaces = room_for_terms(self.table), room_for_intervals(self.coordinates), stack
@@ -180,45 +171,54 @@ class TreeChecker:
             raise InvalidCertificate(faults.REASONS[fault])
         decided = set()  # Tight cases often share one core.
         for start, other in undecided[: tally[UNDECIDED]].tolist():
-            key = words[start:-other].tobytes() if other < 0 else (start, other)
+            is_step = other >= 0  # Then `other` is where the step is, and otherwise minus the end of the terms.
+            key = (start, other) if is_step else words[start:-other].tobytes()
             if key not in decided:
-                self._decide(words, start, other)
+                terms = _exact_terms(words, start) + ([_step_term(words, other)] if is_step else [])
+                self._decide(terms, is_anchor=words[start] & OPCODE_MASK == ANCHOR)
                 decided.add(key)
         return Opened(subsets[: tally[OPEN_SUBSETS]].copy(), cells[: tally[OPEN_CELLS]].copy(), int(tally[LEAVES]))
 
-    def _decide(self, words: np.ndarray, start: int, step_start: int) -> None:
-        terms = _exact_terms(words, start)
-        if step_start >= 0:
-            weight = float(words[step_start + 1 : step_start + 2].view(np.float32)[0])
-            terms.append((int(words[step_start]) >> OPCODE_BITS, rational(weight)))
-        cost, weights = self.exact_cost(terms)
-        if words[start] & OPCODE_MASK == ANCHOR:
-            if cost > self.radius:
+    def _decide(self, terms: list[tuple[int, Rational]], *, is_anchor: bool) -> None:
+        """Decide a core or an anchor that the kernel's floats could not confirm."""
+        point, cost, weights = self._add_exactly(terms)
+        if is_anchor:
+            if not self._has_norm_within(point, self.radius - cost):
                 raise InvalidCertificate("an anchor's norm exceeds the radius")
             return
         mass = sum(weights, ZERO)
         if not weights or self.view.middle * max(weights) > mass:
             raise InvalidCertificate("a core's weights are over the cap")
-        if cost > self.radius * mass:
+        if not self._has_norm_within(point, self.radius * mass - cost):
             raise InvalidCertificate("a core's norm exceeds the radius")
 
-    def exact_cost(self, terms: list[tuple[int, Rational]]) -> tuple[Rational, list[Rational]]:
-        """The bound that some terms give on the norm of their sum, and the weights of the blocks among them."""
+    def _has_norm_within(self, point: np.ndarray, limit: Rational) -> bool:
+        geometry = self.view.geometry
+        if len(point) <= SMALL_DIMENSION:
+            return geometry.norms_exactly(point[None], Budget())[0] <= limit
+        return norm_of(geometry, point).is_at_most(limit, Budget(_CORE_ALLOWANCE))
+
+    def _add_exactly(self, terms: list[tuple[int, Rational]]) -> tuple[np.ndarray, Rational, list[Rational]]:
+        """The point that some terms add up to, the cost of the facets among them, and the weights of the blocks."""
         view, cost, weights = self.view, ZERO, []
-        point = exactly(np.zeros(len(view.mu)))
+        point = np.full(len(view.mu), ZERO)
         for index, weight in terms:
             if index < view.K:
                 weights.append(weight * power_of_two(-self.exponents[index]))
-                point += view.exact_offsets[index] * weights[-1]
+                point -= exactly(view.block_means[index]) * weights[-1]
             elif index < self.core_terms:
                 facet, negative = divmod(index - view.K, 2)
                 witness = weight * power_of_two(self.unit)
-                point -= view.geometry.exact_normals[facet] * (-witness if negative else witness)
+                point -= view.geometry.normals_exactly([facet])[0] * (-witness if negative else witness)
                 cost += witness
             elif self.frame:
                 axis, negative = divmod(index - self.core_terms, 2)
                 point += exactly(self.frame.rows[axis]) * (-weight if negative else weight)
-        return cost + view.geometry.norm_exactly(point), weights
+        return point + exactly(view.mu) * sum(weights, ZERO), cost, weights
+
+
+def _step_term(words: np.ndarray, start: int) -> tuple[int, Rational]:
+    return int(words[start]) >> OPCODE_BITS, rational(float(words[start + 1 : start + 2].view(np.float32)[0]))
 
 
 def _exact_terms(words: np.ndarray, start: int) -> list[tuple[int, Rational]]:
@@ -274,7 +274,8 @@ def check_tree(view: View, tree: Tree, workers: Workers) -> None:
         if (waiting[SUBSETS].count + waiting[CELLS].count) * case_bytes(view.K) > MAX_OPEN_CASE_BYTES:
             raise InvalidCertificate("the tree leaves too many cases open at once")
 
-    collect(checker.roots(tree.chunks.index[:1, 0].sum()))
+    kinds = tree.chunks.index[:, 0]
+    collect(checker.roots(kinds[0] if len(kinds) else SUBSETS))
     for chunk in tree.chunks:
         while running and (waiting[chunk.kind].count < chunk.cases or len(running) >= workers.window):
             collect(running.popleft().result())

@@ -52,7 +52,7 @@ class _End:
         geometry = session.geometry
         self.lift = matrix_of(np.eye(d) if rank == d else chart.lift)
         if geometry.kind == "facets":
-            self.lift = matrix_of(geometry.exact_normals[geometry.description.basis])
+            self.lift = matrix_of(geometry.normals_exactly(geometry.description.basis))
         self.target = array_of(matrix_of(v) * self.lift.transpose())[0]
         self.directions = pool.axes(session.geometry)
         self.columns, self.costs = self._columns_of(self.directions)

@@ -3,108 +3,185 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from exactfl.backends import Backend
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import LowerBound, UpperBound
-from exactfl.certificate.geometry import View
-from exactfl.certificate.rationals import Rational, array_of, exactly, floats, matrix_of, power_of_two, rational
+from exactfl.certificate.geometry import View, exact_batches
+from exactfl.certificate.rationals import Budget, Rational, array_of, exactly, floats, matrix_of, power_of_two, rational
+from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.solver import scales
 from exactfl.solver.exact_master import exact_master
 from exactfl.solver.minimum import coordinate_median
-from exactfl.solver.session import Session
+from exactfl.solver.session import Session, Stop
 
 _MOST_ROUNDS = 200
+# Work that is too short to cut: products in floats, and numbers in rationals.
+_BRIEF_PASS, _BRIEF_RATIONALS = 1 << 21, 1 << 14
 
 
-def _values(view: View, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+class Survey(NamedTuple):
+    """Bounds on each member's trimmed mean at a point. If time ran out, they are only for the first members."""
+
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @property
+    def least_sizes(self) -> np.ndarray:
+        return np.maximum(self.lowest, -self.highest)
+
+
+def survey(session: Session, view: View) -> Survey:
+    parts = []
+    for part in bounds.member_batches(view, session.geometry.description.matrix):
+        parts.append(part)
+        if session.remaining <= 0:
+            break
+    return Survey(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _values(session: Session, view: View, found: Survey) -> np.ndarray:
     """Each member's trimmed mean, found exactly where cancellation has left its enclosure wide."""
+    lowest, highest = found
     values = lowest / 2 + highest / 2
-    wide = np.flatnonzero(~(highest - lowest <= 1e-12 * np.maximum(lowest, -highest).max(initial=0.0)))
+    wide = np.flatnonzero(~(highest - lowest <= 1e-12 * found.least_sizes.max(initial=0.0)))
     if 0 < len(wide) * view.K < 1e6:
-        values[wide] = floats(np.array(bounds.exact_member_values(view, wide), dtype=object))
+        values[wide] = floats(np.array(bounds.exact_member_values(view, wide, session.tick), dtype=object))
     return np.nan_to_num(values, posinf=1e308, neginf=-1e308)
 
 
-def offer_members(session: Session, view: View, enclosures: tuple[np.ndarray, np.ndarray]) -> tuple[Rational, int]:
-    value, member = bounds.finite_objective(view, enclosures)
+def _offer_upper(session: Session, view: View, value: Rational) -> None:
     session.offer_upper(view, UpperBound(session.stated(value, up=True), "members"))
+
+
+def _first_survey(session: Session, view: View) -> Survey:
+    """A pass over many members may be cut short, so a coarse bound comes before it."""
+    members = session.geometry.description.matrix
+    if view.K * (members.size + len(members)) <= _BRIEF_PASS or (coarse := bounds.coarse_members_bound(view)) is None:
+        return Survey(*bounds.member_values(view))
+    _offer_upper(session, view, coarse)
+    session.tick()
+    return survey(session, view)
+
+
+def _offer_members(session: Session, view: View, found: Survey) -> tuple[Rational, int]:
+    """Offer H at the point. Returns the member that attains it, after its trimmed mean rounded towards 0.
+
+    That is exact, unless rationals would take long and floats are well within the tolerance.
+    """
+    if len(found.lowest) < len(session.geometry.description.matrix):
+        raise Stop(Status.TIME_LIMIT)
+    members, (low, high, _) = bounds.contenders(view, *found), bounds.by_members(view, *found)
+    brief = view.K * (len(view.mu) + len(members)) <= _BRIEF_RATIONALS
+    if not brief and high is not None:
+        _offer_upper(session, view, high)
+        if not high or (not session.exact and high - low <= rational(session.tol / 8) * low):
+            return _surest(found)
+    values = bounds.exact_member_values(
+        view, members, session.tick if session.best and not brief else bounds.never_stop
+    )
+    size, member, value = max(zip(map(abs, values), members.tolist(), values, strict=True))
+    _offer_upper(session, view, size)
     return value, member
 
 
+def _surest(found: Survey) -> tuple[Rational, int]:
+    """The end nearer to 0 of the bounds that lie furthest from it, and their member."""
+    member = int(found.least_sizes.argmax())
+    return rational(float(np.clip(0.0, found.lowest[member], found.highest[member]))), member
+
+
 def bound_value(session: Session, view: View) -> None:
-    session.best = None
-    value, member = offer_members(session, view, bounds.member_values(view))
-    members = np.array([member])
-    sign = np.array([[1.0 if bounds.exact_member_values(view, members)[0] > 0 else -1.0]])
-    session.offer_lower(LowerBound(session.stated(value, up=False), sign, members))
+    def offer_lower(value: Rational, member: int) -> None:
+        sign = np.array([[1.0 if value > 0 else -1.0]])
+        session.offer_lower(LowerBound(session.stated(abs(value), up=False), sign, np.array([member])))
+
+    found = _first_survey(session, view)
+    if session.best:
+        offer_lower(*_surest(found))
+    offer_lower(*_offer_members(session, view, found))
+
+
+def _decoded(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The members and signs of some cuts. Cut i is member i, and ~i its negative."""
+    return np.maximum(cuts, ~cuts), np.where(cuts < 0, -1.0, 1.0)
+
+
+def _highest_cuts(values: np.ndarray, count: int) -> np.ndarray:
+    members = np.argsort(-np.abs(values))[:count]
+    return np.where(values[members] > 0, members, ~members)
 
 
 def _solve_in_floats(
     session: Session, backend: Backend, slopes: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, list[int], list[int]]:
-    """The step to a minimiser, and the nearly active and the priced cuts. Cut i is member i, and ~i its negative."""
+    """The step to a minimiser, and the nearly active and the priced cuts."""
     unit, width = np.abs(values).max() or 1.0, slopes.shape[1]
-    x, cuts, priced, values = np.zeros(width), np.zeros(0, np.int64), np.zeros(0, np.int64), values / unit
+    x, values = np.zeros(width), values / unit
+    cuts = priced = np.zeros(0, np.int64)
     backend.reset()
     for _ in range(_MOST_ROUNDS):
         session.tick()
         session.rounds += 1
         now = values + slopes @ x
-        worst = np.argsort(-np.abs(now))[: 2 * width + 10]
-        fresh = np.setdiff1d(np.where(now[worst] > 0, worst, ~worst), cuts)
-        members = np.maximum(cuts, ~cuts)
-        if not len(fresh) or (len(cuts) and np.abs(now).max() <= (np.sign(cuts + 0.5) * now[members]).max() + 1e-12):
+        fresh = np.setdiff1d(_highest_cuts(now, 2 * width + 10), cuts)
+        members, signs = _decoded(cuts)
+        if not len(fresh) or np.abs(now).max() <= (signs * now[members]).max(initial=-np.inf) + 1e-12:
             break
         cuts = np.concatenate([cuts, fresh, np.setdiff1d(~fresh, cuts)])
-        members, signs = np.maximum(cuts, ~cuts), np.sign(cuts + 0.5)
+        members, signs = _decoded(cuts)
         answer = backend.master(slopes[members] * signs[:, None], values[members] * signs, 2.0, session.remaining / 2)
         if answer is None:
             break
-        x, priced = answer[0], cuts[np.argsort(-answer[1])[: min(int((answer[1] > 1e-7).sum()), width + 1)]]
-    now = values + slopes @ x
-    worst = np.argsort(-np.abs(now))[: 2 * width + 2]
-    return x * unit, np.where(now[worst] > 0, worst, ~worst).tolist(), priced.tolist()
+        x, prices = answer
+        priced = cuts[np.argsort(-prices)[: min(int((prices > 1e-7).sum()), width + 1)]]
+    return x * unit, _highest_cuts(values + slopes @ x, 2 * width + 2).tolist(), priced.tolist()
+
+
+def _solve_exactly(
+    session: Session, view: View, lift: np.ndarray, cuts: list[int], priced: list[int], size: Rational
+) -> tuple[np.ndarray, Rational]:
+    """Minimise some cuts near the view's point, where H is about `size`. Offers the minimum, and says where it is."""
+    (members, signs), matrix = _decoded(np.array(cuts)), session.geometry.description.matrix
+    signs = exactly(signs)
+    heights = np.array(bounds.exact_member_values(view, members, session.tick), dtype=object) * signs
+    exact_lift, slopes = matrix_of(lift.T), []
+    for part in exact_batches(len(members), len(view.mu)):
+        session.tick()
+        slopes.append(array_of(matrix_of(matrix[members[part]]) * exact_lift) * signs[part, None])
+    reach = power_of_two(scales.exponent_of(rational(1e-9) * size + scales.rounding(view)))
+    optimum = exact_master(np.vstack(slopes), heights, reach, list(map(cuts.index, priced)), session.tick)
+    if optimum.value:
+        used = list(optimum.weights)
+        multiples = np.array(list(optimum.weights.values()), dtype=object) * signs[used]
+        proved = bounds.by_multiples(view, members[used], multiples, balance=True, tick=session.tick).settle(Budget())
+        session.offer_lower(LowerBound(session.stated(proved, up=False), multiples[:, None], members[used]))
+    return exactly(view.mu) + array_of(exact_lift * matrix_of(optimum.x[:, None]))[:, 0], optimum.value
 
 
 def minimise(session: Session, backend: Backend) -> None:
-    members, chart = session.geometry.description.matrix, Chart(session.geometry)
     view = session.view(coordinate_median(session.problem.block_means))
-    enclosures = bounds.member_values(view)
-    value, _ = offer_members(session, view, enclosures)
+    found = _first_survey(session, view)
+    value, _ = _offer_members(session, view, found)
     assert session.best
-    slopes, lift = members @ chart.lift.T, matrix_of(chart.short_lift)
-    cuts: dict[int, None] = {}
-    for number in session.geometry.description.basis.tolist():
-        cuts |= dict.fromkeys([number, ~number])
+    chart, description = Chart(session.geometry), session.geometry.description
+    slopes = description.matrix @ chart.lift.T
+    cuts = dict.fromkeys(cut for member in description.basis.tolist() for cut in (member, ~member))
     while session.best.upper.value - session.best.lower.value > session.allowed_gap(scales.rounding(session.best.view)):
-        step, near, priced = _solve_in_floats(session, backend, slopes, _values(view, *enclosures))
-        moved = np.nan_to_num(floats(view.mu) + step @ chart.lift)
-        known, base = len(cuts), session.view(moved)
+        step, near, priced = _solve_in_floats(session, backend, slopes, _values(session, view, found))
+        known, base = len(cuts), session.view(np.nan_to_num(floats(view.mu) + step @ chart.lift))
         cuts |= dict.fromkeys([*priced, *near])
         if math.isfinite(session.time_limit):  # Exact arithmetic may not finish, so secure this point first.
-            offer_members(session, base, bounds.member_values(base))
-        session.tick()
-        numbers = np.array(list(cuts))
-        indices, signs = np.maximum(numbers, ~numbers), exactly(np.sign(numbers + 0.5))
-        heights = np.array(bounds.exact_member_values(base, indices), dtype=object) * signs
-        session.tick()
-        exact_slopes = array_of(matrix_of(members[indices]) * lift.transpose()) * signs[:, None]
-        reach = power_of_two(scales.exponent_of(rational(1e-9) * value + scales.rounding(base)))
-        optimum = exact_master(exact_slopes, heights, reach, [list(cuts).index(cut) for cut in priced], session.tick)
-        if optimum.value:
-            used = list(optimum.weights)
-            multiples = np.array(list(optimum.weights.values()), dtype=object) * signs[used]
-            proved = bounds.members_bound(base, indices[used], multiples, balance=True)
-            session.offer_lower(LowerBound(session.stated(proved, up=False), multiples[:, None], indices[used]))
-        mu = exactly(moved) + array_of(matrix_of(optimum.x) * lift)[0]
+            _offer_members(session, base, survey(session, base))
+        mu, minimum = _solve_exactly(session, base, chart.short_lift, list(cuts), priced, abs(value))
         session.tick()
         view = session.view(mu if session.exact else floats(mu))
-        enclosures = bounds.member_values(view)
-        value, worst = offer_members(session, view, enclosures)
+        found = survey(session, view)
+        value, worst = _offer_members(session, view, found)
         cuts |= dict.fromkeys([worst, ~worst])
-        if len(cuts) == known and not session.exact and value - optimum.value <= scales.rounding(view):
+        if len(cuts) == known and not session.exact and abs(value) - minimum <= scales.rounding(view):
             return
