@@ -29,10 +29,15 @@ from exactfl.errors import InvalidCertificate
 BOUND_ALLOWANCE = 1 << 25
 
 Tick = Callable[[], None]  # Called between batches of long work, which it may end by raising.
+Late = Callable[[], bool]  # Asked between batches of work whose first part is of use alone.
 
 
 def never_stop() -> None:
     pass
+
+
+def never_late() -> bool:
+    return False
 
 
 class Bracket(NamedTuple):
@@ -169,18 +174,28 @@ def exact_member_values(view: View, members: np.ndarray, tick: Tick = never_stop
     return [value for part in parts for value in _heights_exactly(view, matrix[members[part]], tick)]
 
 
-def member_batches(view: View, members: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Bounds on TM(<z_k, v>) for the rows v of `members`, a few at a time."""
-    rows, exponents = view.offsets.normalised()
-    columns, width = rows.transposed().packed(), view.K * (1 + len(view.mu) // 256)
-    for part in batches(len(members), width):
-        yield _products(columns, exponents, Enclosure.of(members[part]), view.trim)
+def height_bounds(view: View, slopes: Enclosure) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds on TM(<z_k, u>) for directions u in the data's coordinates."""
+    return _products(*view.columns, slopes, view.trim)
 
 
-def member_values(view: View, members: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds on TM(<z_k, v>) for some members v of a finite set, or for all."""
-    lowest, highest = zip(*member_batches(view, view.geometry.description.matrix[members]), strict=True)
-    return np.concatenate(lowest), np.concatenate(highest)
+def direction_batches(view: View, count: int, late: Late = never_late) -> Iterator[slice]:
+    """Parts of some directions whose products with the blocks take little time and memory. The first always comes."""
+    for part in batches(count, (view.K + len(view.mu)) * (1 + len(view.mu) // 128)):
+        if part.start and late():
+            return
+        yield part
+
+
+def member_values(
+    view: View, members: np.ndarray | None = None, late: Late = never_late
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds on TM(<z_k, v>) for some members v of a finite set, or for all. Once `late`, the rest are left out."""
+    matrix = view.geometry.description.matrix
+    matrix = matrix if members is None else matrix[members]
+    parts = [height_bounds(view, Enclosure.of(matrix[part])) for part in direction_batches(view, len(matrix), late)]
+    lowest, highest = map(np.concatenate, zip(*parts, strict=True))
+    return lowest, highest
 
 
 def by_multiples(

@@ -9,10 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.bounds import exact_member_values, exact_trimmed_means, projection_bounds
+from exactfl.certificate.bounds import (
+    Late,
+    direction_batches,
+    exact_member_values,
+    exact_trimmed_means,
+    height_bounds,
+    member_values,
+    never_late,
+)
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import Geometry, View
-from exactfl.certificate.rationals import Budget, enclose, exactly
+from exactfl.certificate.rationals import ZERO, Budget, enclose, exactly
 
 _MOST_EXACT_WORK = 20_000  # Of K·d²: the rational products for one basis of directions.
 
@@ -23,7 +31,7 @@ class Directions(NamedTuple):
     coefficients: np.ndarray
     members: np.ndarray = np.zeros(0, np.int64)
 
-    def pick(self, rows: np.ndarray | list[int]) -> Directions:
+    def pick(self, rows: np.ndarray | list[int] | slice) -> Directions:
         return Directions(self.coefficients[rows], self.members[rows] if len(self.members) else self.members)
 
     def joined(self, other: Directions) -> Directions:
@@ -44,27 +52,49 @@ def heights_and_gauges(view: View, directions: Directions) -> tuple[np.ndarray, 
     geometry = view.geometry
     if geometry.kind == "finite":
         multiples = exactly(directions.coefficients[:, 0])
-        return np.array(exact_member_values(view, directions.members), dtype=object) * multiples, np.abs(multiples)
-    if view.K * geometry.coefficients**2 > _MOST_EXACT_WORK:
-        heights, gauges = enclosed_cuts(view, directions)[1:]
-        if np.isfinite(heights).all() and np.isfinite(gauges).all():
-            return exactly(heights), exactly(gauges)
+        return _member_values(view, directions.members, multiples > ZERO) * multiples, np.abs(multiples)
+    if view.K * geometry.coefficients**2 > _MOST_EXACT_WORK and (cuts := enclosed_cuts(view, directions)).are_finite:
+        return exactly(cuts.heights), exactly(cuts.gauges)
     coefficients = exactly(directions.coefficients)
     gauges = np.array([geometry.gauge_exactly(row) for row in coefficients], dtype=object)
     return np.array(exact_trimmed_means(view, coefficients), dtype=object), gauges
 
 
+def _member_values(view: View, members: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Rationals just below, or else just above, each member's trimmed mean. They are exact where floats are coarse."""
+    values, coarse = np.full(len(members), ZERO), np.ones(len(members), bool)
+    if view.K * len(view.mu) ** 2 > _MOST_EXACT_WORK:
+        lowest, highest = member_values(view, members)
+        coarse = ~(highest - lowest <= 2.0**-45 * np.maximum(lowest, -highest).max())
+        values[~coarse] = exactly(np.where(below, lowest, highest)[~coarse])
+    values[coarse] = exact_member_values(view, members[coarse])
+    return values
+
+
 def enclosed_slopes(geometry: Geometry, directions: Directions) -> tuple[Enclosure, np.ndarray]:
     """Each direction in the data's coordinates, and at least its gauge. A member's multiple must be ±1."""
-    matrix = geometry.description.matrix
     if geometry.kind == "finite":
-        return Enclosure.of(matrix[directions.members] * directions.coefficients), np.ones(len(directions.members))
+        slopes = geometry.description.matrix[directions.members] * directions.coefficients
+        return Enclosure.of(slopes), np.ones(len(slopes))
     coefficients = enclose(directions.coefficients)
-    generator = Enclosure.of(matrix) if geometry.kind == "metric" else geometry.map.transposed()
-    return coefficients.times(generator), geometry.gauges(coefficients)[1]
+    return coefficients.times(geometry.to_slopes), geometry.gauges(coefficients)[1]
 
 
-def enclosed_cuts(view: View, directions: Directions) -> tuple[Enclosure, np.ndarray, np.ndarray]:
-    """The slopes, at most each TM(<z_k, u>), and at least each γ(u)."""
-    slopes, gauges = enclosed_slopes(view.geometry, directions)
-    return slopes, projection_bounds(*view.offsets.normalised(), slopes, view.trim)[0], gauges
+class EnclosedCuts(NamedTuple):
+    slopes: Enclosure
+    heights: np.ndarray  # at most each TM(<z_k, u>)
+    gauges: np.ndarray  # at least each γ(u)
+
+    @property
+    def are_finite(self) -> bool:
+        return bool(np.isfinite(self.heights).all() and np.isfinite(self.gauges).all())
+
+
+def enclosed_cuts(view: View, directions: Directions, late: Late = never_late) -> EnclosedCuts:
+    """The cuts of one or more directions. Once `late`, the rest are left out."""
+    parts = []
+    for part in direction_batches(view, len(directions.coefficients), late):
+        slopes, gauges = enclosed_slopes(view.geometry, directions.pick(part))
+        parts.append((*slopes, height_bounds(view, slopes)[0], gauges))
+    high, low, radius, heights, gauges = map(np.concatenate, zip(*parts, strict=True))
+    return EnclosedCuts(Enclosure(high, low, radius), heights, gauges)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exactfl.certificate.description import SetDescription
-from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, inverse, refine
+from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, Packed, inverse, refine
 from exactfl.certificate.rationals import (
     ZERO,
     Budget,
@@ -137,6 +137,11 @@ class Geometry(WithExactCaches):
             rows, exponents = self.embed(points.pick(part))
             parts.append((*norm_bounds(rows, self.order), exponents))
         return Norms(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @cached_property
+    def to_slopes(self) -> Packed:
+        """Takes a direction's coefficients to the data's coordinates."""
+        return (self.map.transposed() if self.kind == "facets" else Enclosure.of(self.description.matrix)).packed()
 
     def gauges(self, coefficients: Enclosure) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds on the gauge that each row of coefficients proves."""
@@ -313,6 +318,12 @@ class View(WithExactCaches):
     @cached_property
     def offsets(self) -> Enclosure:
         return Enclosure.of(-self.block_means).plus(enclose(self.mu))
+
+    @cached_property
+    def columns(self) -> tuple[Packed, np.ndarray]:
+        """The z_k as columns of size near 1, ready for products with directions, and their exponents."""
+        rows, exponents = self.offsets.normalised()
+        return rows.transposed().packed(), exponents
 
     @cached_property
     def native(self) -> tuple[Enclosure, np.ndarray]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.bounds import projection_bounds
-from exactfl.certificate.directions import Directions, enclosed_cuts
+from exactfl.certificate.bounds import coarse_norms, projection_bounds
+from exactfl.certificate.directions import EnclosedCuts
 from exactfl.certificate.enclosure import Enclosure
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry, View, batches
 from exactfl.certificate.rationals import enclose
 
-_BATCH_ENTRIES = 1 << 20
+_MOST_MEMBER_PRODUCTS = 1 << 26
 # Covers the roundings of a sum and a quotient, with enough to spare for the checker to confirm it in floats.
 _SHAVE = 1 - 2.0**-46
 _SMALLEST = 2.0**-1000  # Below this a rounding error is no longer relative.
@@ -18,20 +18,23 @@ _SMALLEST = 2.0**-1000  # Below this a rounding error is no longer relative.
 
 def distances_up(geometry: Geometry, points: np.ndarray, source: np.ndarray) -> np.ndarray:
     """At least each point's `distance_bound` to the source. It is infinite where floats overflow."""
+    products = (len(points) + 8) * geometry.description.matrix.size  # Laying V out costs as much as a few points.
+    if geometry.kind == "finite" and products > _MOST_MEMBER_PRODUCTS and source.dtype != object:
+        return coarse_norms(geometry, points, source)
     low, high = View(geometry, points, 0, source).norms.in_unit()
     return 2 * high - low if geometry.needs_systems else high  # With the room that `distance_bound` leaves.
 
 
-def highest_cuts(view: View, directions: Directions, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def highest_cuts(view: View, cuts: EnclosedCuts, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each point, a lower bound on H there, and the number of the direction that proves it.
 
     A trimmed mean follows a shift, so TM(<point − Y_k, u>) = TM(<z_k, u>) + <point − (the view's point), u>.
     """
-    slopes, heights, gauges = enclosed_cuts(view, directions)
+    slopes, heights, gauges = cuts
     shifts = Enclosure.of(points).plus(enclose(view.mu), -1.0)
-    size, numbers = max(_BATCH_ENTRIES // len(gauges), 1), []
-    for start in range(0, len(points), size):
-        guesses = (heights + shifts.high[start : start + size] @ slopes.high.T) / gauges
+    numbers = []
+    for part in batches(len(points), len(gauges)):
+        guesses = (heights + shifts.high[part] @ slopes.high.T) / gauges
         numbers.append(np.where(np.isfinite(guesses), guesses, -np.inf).argmax(axis=1))
     best, values = np.concatenate(numbers), np.zeros(len(points))
     for number in np.unique(best):

@@ -12,12 +12,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.bounds import distance_bound
-from exactfl.certificate.claim import Point
+from exactfl.certificate.bounds import direction_batches, distance_bound
+from exactfl.certificate.claim import LowerBound, Point
 from exactfl.certificate.directions import Directions, exact_slopes, heights_and_gauges
 from exactfl.certificate.geometry import View
-from exactfl.certificate.ranges import range_bound
-from exactfl.certificate.rationals import ZERO, Rational, array_of, exactly, floats, matrix_of, rational, round_up
+from exactfl.certificate.ranges import box_bounds, range_bound
+from exactfl.certificate.rationals import (
+    ZERO,
+    Rational,
+    array_of,
+    exactly,
+    floats,
+    matrix_of,
+    modular_rank,
+    rational,
+    round_up,
+)
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.search.exact_simplex import minimise, solve_columns
@@ -27,7 +37,11 @@ from exactfl.solver.session import Session, Stop
 if TYPE_CHECKING:
     from exactfl.result import Result
 
-_BATCH = 128  # Cuts between looks at the clock.
+_BATCH = 128  # Cuts whose rationals are made between looks at the clock.
+_PIVOT_SECONDS = 1.5e-9  # About the most that an exact pivot takes, over the fourth power of the rank.
+_PRODUCT_SECONDS = 2e-9  # Likewise for one product of a block's entry with a direction's.
+_BRIEF_SECONDS = 0.03
+_MOST_NATIVE_ENTRIES = 1 << 20
 
 
 class Reach(NamedTuple):
@@ -39,37 +53,62 @@ class Reach(NamedTuple):
     status: Status
 
 
+def _step_seconds(view: View) -> float:
+    """A rough cost of the steps that cannot be cut short: a pivot, and the proof of a bound."""
+    rank = len(view.geometry.description.basis)
+    return _PIVOT_SECONDS * rank**4 + _PRODUCT_SECONDS * rank * view.block_means.size
+
+
 class _End:
-    """The largest <mu, v> over H(mu) ≤ level, for a v in the span of S."""
+    """The largest <mu, v> over H(mu) ≤ level, for a v in the span of S. `bound` is the least proved so far."""
 
     def __init__(
-        self, session: Session, chart: Chart, solved: Point, v: np.ndarray, level: Rational, tol: float
+        self, session: Session, chart: Chart, solved: Point, view: View, v: np.ndarray, level: Rational, tol: float
     ) -> None:
-        self.session, self.chart, self.solved, self.view = session, chart, solved, session.view(solved.mu)
+        self.session, self.chart, self.solved, self.view = session, chart, solved, view
         self.v, self.level, self.tol = v, level, tol
-        rank, d = chart.lift.shape
-        # In the coordinates of its basis of facets a direction is its coefficients, which are short numbers.
-        geometry = session.geometry
-        self.lift = matrix_of(np.eye(d) if rank == d else chart.lift)
-        if geometry.kind == "facets":
-            self.lift = matrix_of(geometry.normals_exactly(geometry.description.basis))
-        self.target = array_of(matrix_of(v) * self.lift.transpose())[0]
-        self.directions = pool.axes(session.geometry)
-        self.columns, self.costs = self._columns_of(self.directions)
-        weights = solve_columns(self.columns, list(range(rank)), self.target)
-        self.basis = [number + rank * (weight < 0) for number, weight in enumerate(weights)]
-        self.x, self.optimum = np.full(rank, ZERO), None
+        self.is_brief = _step_seconds(view) <= _BRIEF_SECONDS
+        self.basis: list[int] = []
         self.starts = np.zeros((0, session.geometry.width))
         self.candidate: np.ndarray | None = None  # The optimum, once the local search cannot cut it off.
         self.status: Status | None = None
-        self.point, self.value = np.full(d, np.nan), math.nan
+        self.bound, self.point, self.value = math.inf, np.full(len(v), np.nan), math.nan
+
+    def _tick(self) -> None:
+        """Stop if the next step may not end in time."""
+        self.session.tick()
+        if not self.is_brief and self.session.remaining < _step_seconds(self.view):
+            raise Stop(Status.TIME_LIMIT)
+
+    def begin(self) -> None:
+        """Set up the program with the axes as its cuts, and a basis among them."""
+        geometry, (rank, d) = self.session.geometry, self.chart.lift.shape
+        if not self.is_brief:
+            self._tick()
+        if geometry.kind == "facets":  # In these coordinates a direction is its coefficients, which are short numbers.
+            self.lift = matrix_of(geometry.normals_exactly(geometry.description.basis))
+        else:
+            self.lift = matrix_of(np.eye(d) if rank == d else self.chart.lift)
+        self.target = array_of(matrix_of(self.v) * self.lift.transpose())[0]
+        self.directions = pool.axes(geometry)
+        self.columns, self.costs = self._columns_of(self.directions)
+        self.x, self.optimum = np.full(rank, ZERO), None
+        weights = solve_columns(self.columns, list(range(rank)), self.target)
+        self.basis = [number + rank * (weight < 0) for number, weight in enumerate(weights)]
 
     def _columns_of(self, directions: Directions) -> tuple[np.ndarray, np.ndarray]:
-        geometry, (heights, gauges) = self.view.geometry, heights_and_gauges(self.view, directions)
-        if geometry.kind == "facets":
-            return exactly(directions.coefficients).T, gauges * self.level - heights
-        slopes = matrix_of(exact_slopes(geometry, directions))
-        return array_of(self.lift * slopes.transpose()), gauges * self.level - heights
+        geometry, columns, costs = self.view.geometry, [], []
+        for part in direction_batches(self.view, len(directions.coefficients)):
+            if not self.is_brief:
+                self._tick()
+            some = directions.pick(part)
+            heights, gauges = heights_and_gauges(self.view, some)
+            costs.append(gauges * self.level - heights)
+            if geometry.kind == "facets":
+                columns.append(exactly(some.coefficients).T)
+            else:
+                columns.append(array_of(self.lift * matrix_of(exact_slopes(geometry, some).T)))
+        return np.hstack(columns), np.concatenate(costs)
 
     def add(self, directions: Directions) -> bool:
         """Add cuts. True if one of them cuts off the present point."""
@@ -82,7 +121,7 @@ class _End:
 
     def _solve(self) -> View:
         """The view from the program's optimum."""
-        _, self.x = minimise(self.columns, self.target, self.costs, 0, self.basis, set(), self.session.tick)
+        _, self.x = minimise(self.columns, self.target, self.costs, 0, self.basis, set(), self._tick)
         optimum, room = self.x.dot(self.target), 8 * len(self.basis) + 24
         if optimum != self.optimum and len(self.costs) > 2 * room:  # Only after progress, so that it cannot cycle.
             slacks = floats(self.costs - self.x.dot(self.columns))
@@ -99,7 +138,9 @@ class _End:
         """One round of cutting planes, or else note that the local search finds no cut."""
         session, view = self.session, self._solve()
         session.rounds += 1
-        noise = scales.rounding(view) + scales.noise(view, scales.spread(view))
+        if not self.is_brief:  # There will be no time for it at the end.
+            self.secure()
+        noise = scales.rounding(view) + _noise(view)
         threshold = round_up(self.level * (1 + rational(self.tol) / 2) + noise)
         starts = np.vstack([self.starts, pool.as_starts(session.geometry, self.directions.pick(self.basis))])
         for widely in (False, True):
@@ -115,7 +156,8 @@ class _End:
         session = self.session
         assert self.candidate is not None
         allowed = self.level * (1 + rational(self.tol))
-        nearby = self.solved.upper.value + distance_bound(session.geometry, self.candidate, self.solved.mu)
+        distance = distance_bound(session.geometry, self.candidate, self.solved.mu, exact=self.is_brief)
+        nearby = self.solved.upper.value + distance
         if nearby <= allowed:
             self.point, self.value, self.status = self.candidate, round_up(nearby), Status.OPTIMAL
             return
@@ -130,11 +172,43 @@ class _End:
             self.status = status
             raise Stop(status)
 
-    def reach(self, unfinished: Status) -> Reach:
+    def secure(self) -> None:
+        """Prove the bound that the present basis gives."""
         chosen, weights = self.directions.pick(self.basis), solve_columns(self.columns, self.basis, self.target)
         weighted = exactly(chosen.coefficients) * np.array(weights, dtype=object)[:, None]
         bound = range_bound(self.view, self.v, self.level, Directions(weighted, chosen.members))
-        return Reach(round_up(bound), self.point, self.value, self.status or unfinished)
+        self.bound = min(self.bound, round_up(bound))
+
+    def reach(self, unfinished: Status) -> Reach:
+        if self.is_brief and self.basis:
+            self.secure()
+        return Reach(self.bound, self.point, self.value, self.status or unfinished)
+
+
+def _noise(view: View) -> Rational:
+    """What floats cannot tell in a trimmed mean. A large finite set's native rows are too many to hold."""
+    if view.geometry.kind == "finite" and view.K * view.geometry.width > _MOST_NATIVE_ENTRIES:
+        return ZERO
+    return scales.noise(view, scales.spread(view))
+
+
+def _start(ends: list[_End], minimum: LowerBound, cuts: np.ndarray) -> None:
+    """Give both ends a first bound, and then the cuts that the solve found."""
+    session, view, chart = ends[1].session, ends[1].view, ends[1].chart
+
+    def late() -> bool:
+        return session.remaining <= 0
+
+    if not ends[1].is_brief:
+        onto = None if len(chart.lift) == len(view.mu) else chart.lift.T
+        if found := box_bounds(view, ends[1].v, ends[1].level, pool.axes(view.geometry), onto, late):
+            ends[0].bound, ends[1].bound = map(round_up, found)
+    for end in ends:
+        end.begin()
+    for known in pool.beyond_axes(view, minimum, cuts, late):
+        for start, end in product(range(0, len(known.coefficients), _BATCH), ends):
+            session.tick()
+            end.add(known.pick(slice(start, start + _BATCH)))
 
 
 def _work(ends: list[_End]) -> None:
@@ -151,7 +225,10 @@ def _is_visible(view: View, v: np.ndarray) -> bool:
     """Whether v is in the span of S, exactly."""
     description = view.geometry.description
     spanning = description.matrix[description.basis]
-    return len(spanning) == len(v) or matrix_of(np.vstack([spanning, v])).rank() == len(spanning)
+    if len(spanning) == len(v):
+        return True
+    joined = np.vstack([spanning, v])
+    return modular_rank(joined) <= len(spanning) and matrix_of(joined).rank() == len(spanning)
 
 
 @np.errstate(all="ignore")
@@ -167,13 +244,10 @@ def extent(result: Result, v: np.ndarray, excess: float, *, tol: float, **option
             unbounded = Reach(math.inf, np.full(len(v), np.nan), math.nan, Status.OPTIMAL)
             reach = unbounded if v.any() else Reach(0.0, result.mu, result.upper, Status.OPTIMAL)
             return round_up(level), reach, reach
-        chart, known = Chart(session.geometry), pool.left_by_solve(view, minimum, result.cuts)
-        ends, unfinished = [_End(session, chart, first, sign * v, level, tol) for sign in (-1, 1)], Status.STALLED
+        chart, unfinished = Chart(session.geometry), Status.STALLED
+        ends = [_End(session, chart, first, view, sign * v, level, tol) for sign in (-1, 1)]
         try:
-            rows = np.arange(len(ends[0].costs), len(known.coefficients))  # The axes come first, and are in already.
-            for start, end in product(range(0, len(rows), _BATCH), ends):
-                session.tick()
-                end.add(known.pick(rows[start : start + _BATCH]))
+            _start(ends, minimum, result.cuts)
             _work(ends)
         except Stop as stop:
             unfinished = stop.status

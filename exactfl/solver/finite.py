@@ -35,13 +35,8 @@ class Survey(NamedTuple):
         return np.maximum(self.lowest, -self.highest)
 
 
-def survey(session: Session, view: View) -> Survey:
-    parts = []
-    for part in bounds.member_batches(view, session.geometry.description.matrix):
-        parts.append(part)
-        if session.remaining <= 0:
-            break
-    return Survey(*map(np.concatenate, zip(*parts, strict=True)))
+def _survey(session: Session, view: View) -> Survey:
+    return Survey(*bounds.member_values(view, late=lambda: session.remaining <= 0))
 
 
 def _values(session: Session, view: View, found: Survey) -> np.ndarray:
@@ -65,7 +60,7 @@ def _first_survey(session: Session, view: View) -> Survey:
         return Survey(*bounds.member_values(view))
     _offer_upper(session, view, coarse)
     session.tick()
-    return survey(session, view)
+    return _survey(session, view)
 
 
 def _offer_members(session: Session, view: View, found: Survey) -> tuple[Rational, int]:
@@ -176,11 +171,11 @@ def minimise(session: Session, backend: Backend) -> None:
         known, base = len(cuts), session.view(np.nan_to_num(floats(view.mu) + step @ chart.lift))
         cuts |= dict.fromkeys([*priced, *near])
         if math.isfinite(session.time_limit):  # Exact arithmetic may not finish, so secure this point first.
-            _offer_members(session, base, survey(session, base))
+            _offer_members(session, base, _survey(session, base))
         mu, minimum = _solve_exactly(session, base, chart.short_lift, list(cuts), priced, abs(value))
         session.tick()
         view = session.view(mu if session.exact else floats(mu))
-        found = survey(session, view)
+        found = _survey(session, view)
         value, worst = _offer_members(session, view, found)
         cuts |= dict.fromkeys([worst, ~worst])
         if len(cuts) == known and not session.exact and abs(value) - minimum <= scales.rounding(view):

@@ -10,7 +10,7 @@ from exactfl.certificate import bounds
 from exactfl.certificate.claim import LowerBound
 from exactfl.certificate.directions import Directions
 from exactfl.certificate.geometry import Geometry, View
-from exactfl.certificate.rationals import Rational, exactly, floats, power_of_two
+from exactfl.certificate.rationals import ZERO, Rational, exactly, floats, power_of_two
 from exactfl.solver import scales, value
 from exactfl.solver.cuts import coefficients_of, native_of
 from exactfl.solver.session import Session
@@ -40,28 +40,39 @@ def directions_of(geometry: Geometry, lower: LowerBound, *, balance: bool = Fals
         return Directions(np.where(lower.directions > 0, 1.0, -1.0), lower.members)
     rows = exactly(lower.directions)
     rows = np.vstack([rows, -rows.sum(axis=0)]) if balance else rows
-    scaled = [row * power_of_two(-scales.exponent_of(size)) for row in rows if (size := max(map(abs, row)))]
-    return Directions(np.array(scaled, dtype=object).reshape(-1, rows.shape[1]))
+    sizes = np.abs(rows).max(axis=1)
+    factors = [power_of_two(-scales.exponent_of(size)) for size in sizes if size]
+    return Directions(rows[sizes != ZERO] * np.array(factors, dtype=object)[:, None])
 
 
-def _highest_members(view: View) -> Found:
-    lowest, highest = bounds.member_values(view)
+def _highest_members(view: View, late: bounds.Late) -> Found:
+    lowest, highest = bounds.member_values(view, late=late)
     values = np.nan_to_num(lowest / 2 + highest / 2)
     members = np.argsort(-np.abs(values))[: 6 * len(view.mu) + 10]
     return Found(Directions(np.where(values[members, None] > 0, 1.0, -1.0), members), np.abs(values[members]))
 
 
-def left_by_solve(view: View, minimum: LowerBound, cuts: np.ndarray) -> Directions:
-    """The axes, the directions that prove the minimum, and others that are high at the minimiser."""
+def beyond_axes(view: View, minimum: LowerBound, cuts: np.ndarray, late: bounds.Late) -> tuple[Directions, Directions]:
+    """The directions that prove the minimum, and in floats others that are high at the minimiser."""
     geometry = view.geometry
-    directions = axes(geometry).joined(directions_of(geometry, minimum, balance=True))
+    proving = directions_of(geometry, minimum, balance=True)
     if geometry.kind == "finite":
-        return directions.joined(_highest_members(view).directions)
-    return directions.joined(Directions(coefficients_of(geometry, cuts))) if len(cuts) else directions
+        return proving, _highest_members(view, late).directions
+    return proving, Directions(coefficients_of(geometry, cuts) if len(cuts) else np.zeros((0, geometry.coefficients)))
 
 
-def rounded(directions: Directions) -> Directions:
-    return Directions(floats(directions.coefficients), directions.members)
+def left_by_solve(view: View, minimum: LowerBound, cuts: np.ndarray) -> Directions:
+    """The axes, and the directions beyond them."""
+    proving, high = beyond_axes(view, minimum, cuts, bounds.never_late)
+    return axes(view.geometry).joined(proving).joined(high)
+
+
+def rounded_from_solve(
+    view: View, minimum: LowerBound, cuts: np.ndarray, late: bounds.Late = bounds.never_late
+) -> Directions:
+    """The same in floats, with the axes last, since they are the least likely to be high."""
+    proving, high = beyond_axes(view, minimum, cuts, late)
+    return Directions(floats(proving.coefficients), proving.members).joined(high).joined(axes(view.geometry))
 
 
 def as_starts(geometry: Geometry, directions: Directions) -> np.ndarray:
@@ -74,8 +85,9 @@ def as_starts(geometry: Geometry, directions: Directions) -> np.ndarray:
 def search_at(session: Session, view: View, level: Rational, starts: np.ndarray, *, widely: bool) -> Found:
     """High directions at a point where H is about `level`. Nothing is proved."""
     if view.geometry.kind == "finite":
-        session.tick()
-        return _highest_members(view)
+        found = _highest_members(view, lambda: session.remaining <= 0)
+        session.tick()  # Some members may have been left out.
+        return found
     model, directions, values = value.peaks(session, view, level, starts, value.first_effort(view) * widely)
     usable = np.isfinite(values)
     coefficients = coefficients_of(view.geometry, model.to_native(directions[usable]))

@@ -25,7 +25,7 @@ def sampled_objective(result: Result, pair: list[int], xs: np.ndarray, ys: np.nd
     assert minimum is not None
     with Session(result.problem, tol=1e-6, time_limit=None, threads=1, progress=False) as session:
         view, geometry = session.view(result.mu), session.geometry
-        directions = pool.rounded(pool.left_by_solve(view, minimum, result.cuts))
+        directions = pool.rounded_from_solve(view, minimum, result.cuts)
         if not len(directions.coefficients):
             return values
         starts = pool.as_starts(geometry, directions)

@@ -14,7 +14,7 @@ import numpy as np
 
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import Certificate, LowerBound, Point, UpperBound
-from exactfl.certificate.directions import Directions
+from exactfl.certificate.directions import Directions, enclosed_cuts
 from exactfl.certificate.geometry import Geometry, norms_up
 from exactfl.certificate.rationals import ZERO, Rational, floats, rational, round_up
 from exactfl.certificate.shelf import Shelf
@@ -45,7 +45,7 @@ class _Stack:
         assert solved.minimum is not None
         self.session, self.minimum, geometry = session, solved.minimum, session.geometry
         self.chart, self.view = Chart(geometry), session.view(solved.points[0].mu)
-        known = pool.rounded(pool.left_by_solve(self.view, self.minimum, cuts))
+        known = pool.rounded_from_solve(self.view, self.minimum, cuts, self._is_half_time)
         self.known = pool.as_starts(geometry, known)
         self.recent = self.known[:0]
         self.points = [solved.points[0]]
@@ -59,10 +59,13 @@ class _Stack:
         to_native = self.chart.project if geometry.kind == "finite" else geometry.map.high
         self._shifts = (np.vstack([floats(self.view.mu), mus]) - floats(self.view.mu)) @ to_native
 
+    def _is_half_time(self) -> bool:
+        return self.session.elapsed >= self.session.time_limit / 2
+
     def _lower_bounds(self, known: Directions, mus: np.ndarray) -> list[LowerBound]:
         if not len(known.coefficients):
             return [LowerBound()] * len(mus)
-        values, numbers = highest_cuts(self.view, known, mus)
+        values, numbers = highest_cuts(self.view, enclosed_cuts(self.view, known, self._is_half_time), mus)
         proofs = {number: known.pick([number]) for number in set(numbers.tolist())}
         return [
             LowerBound(rational(bound), *proofs[number]) if bound else LowerBound()
