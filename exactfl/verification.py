@@ -85,24 +85,26 @@ def claim_of(certificate: Certificate) -> Claim:
     highest = [point.upper.value - lower for point in others]
 
     def ratios(excesses: list[Any], optimum: Any, rounding: Callable[[Any], float]) -> np.ndarray:
-        return np.array([rounding(x / optimum) if optimum else math.inf if x else 0.0 for x in excesses])
+        if not optimum:
+            return np.array([math.inf if excess else 0.0 for excess in excesses])
+        return np.array([rounding(excess / optimum) for excess in excesses])
 
     return Claim(
-        "minimum" if minimum else "value",
-        round_down(lower),
-        round_up(upper),
-        floats(first.mu).copy(),
-        fraction(lower),
-        fraction(upper),
-        tuple(map(fraction, exactly(first.mu))),
-        np.array([floats(point.mu) for point in others]).reshape(len(others), len(first.mu)),
-        np.array(list(map(round_down, lowest))),
-        np.array(list(map(round_up, highest))),
-        ratios(lowest, least, round_down),
-        ratios(highest, lower, round_up),
-        np.array([round_down(point.lower.value) for point in others]),
-        np.array([round_up(point.upper.value) for point in others]),
-        certificate,
+        about="minimum" if minimum else "value",
+        lower=round_down(lower),
+        upper=round_up(upper),
+        mu=floats(first.mu).copy(),
+        exact_lower=fraction(lower),
+        exact_upper=fraction(upper),
+        exact_mu=tuple(map(fraction, exactly(first.mu))),
+        audited=np.array([floats(point.mu) for point in others]).reshape(len(others), len(first.mu)),
+        excess_lower=np.array(list(map(round_down, lowest))),
+        excess_upper=np.array(list(map(round_up, highest))),
+        relative_lower=ratios(lowest, least, round_down),
+        relative_upper=ratios(highest, lower, round_up),
+        value_lower=np.array([round_down(point.lower.value) for point in others]),
+        value_upper=np.array([round_up(point.upper.value) for point in others]),
+        certificate=certificate,
     )
 
 

@@ -22,8 +22,10 @@ from verdicts import fault, saved_bytes
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
 from exactfl.backends.highs import Highs
-from exactfl.certificate import spool
+from exactfl.certificate import bounds, geometry, spool, stacks
 from exactfl.search import complete
+from exactfl.solver import finite
+from exactfl.solver.session import Session
 
 PATIENCE = 300  # Seconds. It only keeps a broken test from hanging.
 SETS = {
@@ -113,6 +115,55 @@ def test_too_little_time(set_name):
         evaluation = problem.evaluate(result.mu, time_limit=limit)
         assert_proved(evaluation, "time_limit")
         assert evaluation.lower <= result.upper and result.lower <= evaluation.upper
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small problems take the paths of large ones. Returns a list that gets an entry for each batch of products."""
+    for set_name in SETS:  # They are cached, so they must be solved before anything is patched.
+        solved(set_name)
+    batches, height_bounds = [], bounds.height_bounds
+    monkeypatch.setattr(geometry, "BATCH_ENTRIES", 100)
+    monkeypatch.setattr(stacks, "_MOST_MEMBER_PRODUCTS", 0)
+    monkeypatch.setattr(finite, "_BRIEF_PASS", 0)
+    monkeypatch.setattr(finite, "_BRIEF_RATIONALS", 0)
+    monkeypatch.setattr(bounds, "height_bounds", lambda *given: batches.append(1) or height_bounds(*given))
+    return batches
+
+
+@pytest.mark.parametrize("allowed", [0, 3])
+def test_the_first_pass_over_a_finite_set_is_cut_short(allowed, as_if_large, monkeypatch):
+    optimum = solved("finite")
+    monkeypatch.setattr(Session, "elapsed", property(lambda _: len(as_if_large)))
+    result = optimum.problem.solve(time_limit=allowed)
+    assert len(as_if_large) == allowed
+    as_if_large.clear()
+    evaluation = optimum.problem.evaluate(optimum.mu, time_limit=allowed)
+    assert len(as_if_large) == allowed and (evaluation.lower > 0) == (allowed > 0)
+    assert_proved(result, "time_limit", optimum)
+    assert_proved(evaluation, "time_limit", optimum)
+
+
+def test_a_large_finite_set_needs_no_rationals_for_a_value(as_if_large, monkeypatch):
+    optimum = solved("finite")
+    assert_proved(optimum.problem.solve(), "optimal", optimum)
+    assert optimum.problem.solve(exact=True).exact_value == pytest.approx(optimum.upper)
+    monkeypatch.setattr(bounds, "exact_member_values", lambda *_: pytest.fail("rationals were used"))
+    assert_proved(optimum.problem.evaluate(optimum.mu, tol=1e-9), "optimal", optimum)
+
+
+@pytest.mark.parametrize("set_name", SETS)
+def test_an_audit_with_no_time_takes_one_batch_of_cuts(set_name, as_if_large, monkeypatch):
+    optimum, sizes, highest_cuts = solved(set_name), [], stacks.highest_cuts
+
+    def counting(view, cuts, points):
+        sizes.append(len(cuts.gauges))
+        return highest_cuts(view, cuts, points)
+
+    monkeypatch.setattr("exactfl.solver.stack.highest_cuts", counting)
+    report = exactfl.audit(optimum, optimum.mu + np.eye(7), time_limit=0)
+    assert report.status == "time_limit" and sizes == [2]
+    assert exactfl.verify(report.certificate).value_upper.tolist() == report.value_upper.tolist()
 
 
 def test_an_exact_solve_that_is_cut_short_claims_no_exact_answer():

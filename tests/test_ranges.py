@@ -12,7 +12,7 @@ from exactfl.certificate.directions import Directions
 from exactfl.certificate.geometry import Geometry, View
 from exactfl.certificate.ranges import range_bound
 from exactfl.certificate.rationals import rational
-from exactfl.solver import pool
+from exactfl.solver import extent, pool
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:cvxpy")
 V = np.array([1.0, -3.0, -2.0])  # In the span of the flat sets.
@@ -62,9 +62,10 @@ def test_an_ellipsoid_has_a_narrow_range_round_its_minimiser(kind):
     assert lower <= V @ result.mu <= upper < lower + 1e-3
 
 
-@pytest.mark.parametrize("kind", KINDS[:4])
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_floats_of_a_large_problem_give_the_same_range(kind, monkeypatch):
     case = solved(kind, "median", 5, False)
+    monkeypatch.setattr(extent, "_BRIEF_ENTRIES", 0)
     monkeypatch.setattr("exactfl.certificate.directions._MOST_EXACT_WORK", 0)
     found = case.result.minimizer_range(V, excess=1)
     assert found.status == "optimal"
@@ -120,6 +121,18 @@ def test_stopping_early_leaves_outer_bounds(kind, monkeypatch):
     for found, status in ((timed, "time_limit"), (caught.value.result, "interrupted")):
         assert found.status == status and np.isnan(found.ends).all()
         assert -np.inf < found.lower <= tight.lower and tight.upper <= found.upper < np.inf
+
+
+@pytest.mark.parametrize(("kind", "flat"), EVERY_SET)
+def test_with_no_time_for_a_pivot_floats_give_outer_bounds(kind, flat, monkeypatch):
+    result = solved(kind, flat=flat).result
+    tight, axes = (result.minimizer_range(V, excess=1, time_limit=limit) for limit in (None, 0))
+    monkeypatch.setattr(extent, "_PIVOT_SECONDS", 1e9)
+    monkeypatch.setattr(extent, "solve_columns", lambda *_: pytest.fail("a system was solved in rationals"))
+    boxed, coarse = (result.minimizer_range(V, excess=1, time_limit=limit) for limit in (1000, 0))
+    assert boxed.status == coarse.status == "time_limit"
+    assert list(boxed) == pytest.approx(list(axes))
+    assert -np.inf < coarse.lower <= boxed.lower <= tight.lower and tight.upper <= boxed.upper <= coarse.upper < np.inf
 
 
 def test_a_loose_solve_is_named_in_the_status():

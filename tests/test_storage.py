@@ -17,7 +17,7 @@ import exactfl
 from exactfl import InvalidCertificate, StorageError
 from exactfl.certificate import spool, storage
 from exactfl.certificate.claim import Certificate
-from exactfl.certificate.shelf import Shelf
+from exactfl.certificate.spool import Shelf
 from exactfl.certificate.stream import Chunk
 
 CHUNKS = [Chunk(n % 2, 1, np.arange(length, dtype=np.uint32) + n) for n, length in enumerate([5, 20, 1, 7, 3000])]

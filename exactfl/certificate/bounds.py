@@ -151,8 +151,10 @@ def by_directions(view: View, directions: np.ndarray, *, balance: bool) -> Brack
     if balance:
         last = Enclosure.of(-np.ones((1, len(directions)))).times(enclosed)
         enclosed = Enclosure(*(np.concatenate(parts) for parts in zip(enclosed, last, strict=True)))
-    if geometry.kind == "metric":
-        rows, exponents = geometry.embed(view.offsets, Enclosure.of(geometry.description.matrix))
+    if geometry.kind == "metric":  # Its coefficients pair with z·Q, and not with the native rows.
+        rows, before = view.offsets.normalised()
+        rows, after = rows.times(geometry.to_slopes).normalised()
+        exponents = before + after
     else:
         rows, exponents = view.native
     lowest, highest = map(_total, projection_bounds(rows, exponents, enclosed, view.trim))

@@ -93,8 +93,10 @@ def demand(condition: object, reason: str) -> None:
 
 
 def _is_numbers(array: np.ndarray, *shape: int | None) -> bool:
-    fits = array.ndim == len(shape) and all(want in (None, have) for want, have in zip(shape, array.shape, strict=True))
-    return fits and (array.dtype == object or (array.dtype == np.float64 and bool(np.isfinite(array).all())))
+    """Whether it holds rationals or finite floats, in a shape where None stands for any size."""
+    if array.ndim != len(shape) or any(want not in (None, have) for want, have in zip(shape, array.shape, strict=True)):
+        return False
+    return array.dtype == object or (array.dtype == np.float64 and bool(np.isfinite(array).all()))
 
 
 def _is_floats(array: np.ndarray, *shape: int | None) -> bool:
@@ -105,6 +107,13 @@ def _is_indices(array: np.ndarray, limit: int) -> bool:
     return array.ndim == 1 and array.dtype.kind in "iu" and (not len(array) or 0 <= array.min() <= array.max() < limit)
 
 
+def _is_within_limits(K: int, description: SetDescription) -> bool:
+    p, d = description.matrix.shape
+    if description.kind in ("vertices", "factor") and p > d and K * p > MAX_NATIVE_ENTRIES:
+        return False
+    return d <= MAX_WIDTH and (description.kind == "finite" or p <= MAX_WIDTH) and K * p <= MAX_PRODUCT
+
+
 def check_problem(certificate: Certificate) -> None:
     means, description = certificate.block_means, certificate.description
     demand(_is_floats(means, None, None) and means.size, "the block means are not a matrix of finite floats")
@@ -112,13 +121,10 @@ def check_problem(certificate: Certificate) -> None:
     demand(0 <= 2 * certificate.trim < K, "the trim leaves no block")
     matrix, basis = description.matrix, description.basis
     demand(_is_floats(matrix, None, d) and len(matrix), "the set's matrix is not finite floats with d columns")
-    demand(
-        _is_floats(description.bounds, len(matrix) * (description.kind == "facets")), "the set's bounds are malformed"
-    )
+    facets = len(matrix) if description.kind == "facets" else 0
+    demand(_is_floats(description.bounds, facets), "the set's bounds are malformed")
     demand(_is_indices(basis, len(matrix)) and len(set(basis.tolist())) == len(basis), "the set's basis is malformed")
-    wide = description.kind != "finite" and len(matrix) > MAX_WIDTH
-    wide |= description.kind in ("vertices", "factor") and K * len(matrix) > max(K * d, MAX_NATIVE_ENTRIES)
-    demand(d <= MAX_WIDTH and not wide and K * len(matrix) <= MAX_PRODUCT, "the problem is past the limits on size")
+    demand(_is_within_limits(K, description), "the problem is past the limits on size")
     demand(certificate.blocks is None or _is_indices(certificate.blocks, K), "the rows' blocks are malformed")
     demand(certificate.columns is None or len(certificate.columns) == d, "the column names are malformed")
     demand(certificate.points, "the certificate claims nothing")
@@ -129,7 +135,7 @@ def _check_lengths(view: View, rows: np.ndarray) -> None:
         demand(not any(is_longer(row, view.most_bits) for row in rows), "a number is past the limits on size")
 
 
-def check_lower(view: View, lower: LowerBound, *, balance: bool) -> None:
+def _check_lower(view: View, lower: LowerBound, *, balance: bool) -> None:
     geometry, directions = view.geometry, lower.directions
     demand(lower.value >= 0, "a lower bound is negative")
     # Each direction meets every block and facet, and d + 1 of them always suffice.
@@ -190,7 +196,7 @@ def check(certificate: Certificate, workers: Workers) -> None:
         view = View(geometry, certificate.block_means, certificate.trim, point.mu)
         _check_lengths(view, point.mu[None])
         if not checked and certificate.minimum is not None:
-            check_lower(view, certificate.minimum, balance=True)
-        check_lower(view, point.lower, balance=False)
+            _check_lower(view, certificate.minimum, balance=True)
+        _check_lower(view, point.lower, balance=False)
         _check_upper(view, point.upper, checked, workers)
         checked.append(point)

@@ -11,18 +11,21 @@ import numpy as np
 
 from exactfl.certificate.bounds import (
     Late,
+    Tick,
     direction_batches,
     exact_member_values,
     exact_trimmed_means,
     height_bounds,
     member_values,
     never_late,
+    never_stop,
 )
 from exactfl.certificate.enclosure import Enclosure
 from exactfl.certificate.geometry import Geometry, View
 from exactfl.certificate.rationals import ZERO, Budget, enclose, exactly
 
 _MOST_EXACT_WORK = 20_000  # Of K·d²: the rational products for one basis of directions.
+_FINE = 2.0**-40  # Of the largest trimmed mean: no wider than the smallest tolerance.
 
 
 class Directions(NamedTuple):
@@ -47,12 +50,12 @@ def exact_slopes(geometry: Geometry, directions: Directions) -> np.ndarray:
     return geometry.slopes_exactly(exactly(directions.coefficients), Budget())
 
 
-def heights_and_gauges(view: View, directions: Directions) -> tuple[np.ndarray, np.ndarray]:
+def heights_and_gauges(view: View, directions: Directions, tick: Tick = never_stop) -> tuple[np.ndarray, np.ndarray]:
     """Rationals at most each TM(<z_k, u>) and at least each γ(u). Only a large problem's come from floats."""
     geometry = view.geometry
     if geometry.kind == "finite":
         multiples = exactly(directions.coefficients[:, 0])
-        return _member_values(view, directions.members, multiples > ZERO) * multiples, np.abs(multiples)
+        return _member_values(view, directions.members, multiples > ZERO, tick) * multiples, np.abs(multiples)
     if view.K * geometry.coefficients**2 > _MOST_EXACT_WORK and (cuts := enclosed_cuts(view, directions)).are_finite:
         return exactly(cuts.heights), exactly(cuts.gauges)
     coefficients = exactly(directions.coefficients)
@@ -60,14 +63,14 @@ def heights_and_gauges(view: View, directions: Directions) -> tuple[np.ndarray, 
     return np.array(exact_trimmed_means(view, coefficients), dtype=object), gauges
 
 
-def _member_values(view: View, members: np.ndarray, below: np.ndarray) -> np.ndarray:
+def _member_values(view: View, members: np.ndarray, below: np.ndarray, tick: Tick) -> np.ndarray:
     """Rationals just below, or else just above, each member's trimmed mean. They are exact where floats are coarse."""
     values, coarse = np.full(len(members), ZERO), np.ones(len(members), bool)
     if view.K * len(view.mu) ** 2 > _MOST_EXACT_WORK:
         lowest, highest = member_values(view, members)
-        coarse = ~(highest - lowest <= 2.0**-45 * np.maximum(lowest, -highest).max())
+        coarse = ~(highest - lowest <= _FINE * np.maximum(lowest, -highest).max())
         values[~coarse] = exactly(np.where(below, lowest, highest)[~coarse])
-    values[coarse] = exact_member_values(view, members[coarse])
+    values[coarse] = exact_member_values(view, members[coarse], tick)
     return values
 
 

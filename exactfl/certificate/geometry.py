@@ -122,13 +122,21 @@ class Geometry(WithExactCaches):
             self.facets = Enclosure.of(np.empty((0, self.width)))
         self.coefficients = len(matrix) if self.kind == "metric" else self.width
 
-    def embed(self, points: Enclosure, by: Enclosure | None = None) -> tuple[Enclosure, np.ndarray]:
+    @cached_property
+    def _to_native(self) -> Packed:
+        return self.map.packed()
+
+    @cached_property
+    def _to_facets(self) -> Packed:
+        return self.facets.transposed().packed()
+
+    def embed(self, points: Enclosure) -> tuple[Enclosure, np.ndarray]:
         """Native rows of size near 1, and their exponents."""
         points, before = points.normalised()
-        if self.kind == "facets":
-            rows, after = _in_basis(points, self._square, self.map).normalised()
-        else:
-            rows, after = points.times(self.map if by is None else by).normalised()
+        rows = (
+            _in_basis(points, self._square, self._to_native) if self.kind == "facets" else points.times(self._to_native)
+        )
+        rows, after = rows.normalised()
         return rows, before + after
 
     def norms(self, points: Enclosure) -> Norms:
@@ -146,9 +154,9 @@ class Geometry(WithExactCaches):
     def gauges(self, coefficients: Enclosure) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds on the gauge that each row of coefficients proves."""
         if self.kind == "metric":
-            return norm_bounds(coefficients.times(self.map), EUCLIDEAN)
+            return norm_bounds(coefficients.times(self._to_native), EUCLIDEAN)
         if self.kind == "facets":
-            return norm_bounds(coefficients.times(self.facets.transposed()), MAX)
+            return norm_bounds(coefficients.times(self._to_facets), MAX)
         return norm_bounds(coefficients, EUCLIDEAN if self.kind == "factor" else SUM)
 
     @cached_property
@@ -245,12 +253,12 @@ def _facet_coordinates(matrix: np.ndarray, bounds: np.ndarray, basis: np.ndarray
     native, facets = inverse(square), Enclosure.of(np.zeros(matrix.shape))
     facets.high[basis, np.arange(len(basis))] = 1.0
     if len(others):
-        for whole, part in zip(facets, _in_basis(normals.pick(others), square, native), strict=True):
+        for whole, part in zip(facets, _in_basis(normals.pick(others), square, native.packed()), strict=True):
             whole[others] = part
     return square, native, facets
 
 
-def _in_basis(rows: Enclosure, square: Enclosure, inverted: Enclosure) -> Enclosure:
+def _in_basis(rows: Enclosure, square: Enclosure, inverted: Packed) -> Enclosure:
     """rows·A⁻¹. A thin set's inverse has large errors, which h + (rows − h·A)·A⁻¹ multiplies only by a small rest."""
     first = rows.times(inverted)
     if (first.radius.max(axis=1) <= 2.0**-60 * np.abs(first.high).max(axis=1)).all():

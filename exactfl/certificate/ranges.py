@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.bounds import Late
+from exactfl.certificate.bounds import Late, Tick, never_stop
 from exactfl.certificate.directions import Directions, enclosed_cuts, enclosed_slopes, exact_slopes, heights_and_gauges
 from exactfl.certificate.enclosure import Enclosure, inverse
 from exactfl.certificate.geometry import View
@@ -12,7 +12,9 @@ from exactfl.certificate.rationals import ZERO, Rational, exactly
 from exactfl.errors import InvalidCertificate
 
 
-def range_bound(view: View, v: np.ndarray, level: Rational, directions: Directions) -> Rational:
+def range_bound(
+    view: View, v: np.ndarray, level: Rational, directions: Directions, tick: Tick = never_stop
+) -> Rational:
     """If Σ u_i = v, then H(mu) ≤ level implies <mu, v> ≤ Σ (level·γ(u_i) + TM(<Y_k, u_i>)).
 
     It is the sum of the cuts <mu, u_i> − TM(<Y_k, u_i>) ≤ γ(u_i)·H(mu), taken about the view's point.
@@ -22,7 +24,7 @@ def range_bound(view: View, v: np.ndarray, level: Rational, directions: Directio
         summed = Directions(exactly(directions.coefficients).sum(axis=0)[None])
     if level < 0 or (exact_slopes(view.geometry, summed).sum(axis=0) != v).any():
         raise InvalidCertificate("a range needs a level of at least 0, and directions that sum to v")
-    heights, gauges = heights_and_gauges(view, directions)
+    heights, gauges = heights_and_gauges(view, directions, tick)
     return exactly(view.mu).dot(v) + (gauges * level - heights).sum()
 
 

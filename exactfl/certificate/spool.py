@@ -44,28 +44,56 @@ class Spool:
             self._held.append(chunk)
             self._held_bytes += chunk.words.nbytes
         else:
-            try:
-                if self._file is None:
-                    self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the proof does.
-                    weakref.finalize(self, self._file.raw.close)
-                with self._lock:
-                    self._file.seek(0, os.SEEK_END)  # Without preadv, reading moves the position.
-                    self._file.write(chunk.words.data)
-                    self._file.flush()
-            except OSError as error:
-                raise StorageError(
-                    f"cannot write the proof to the temporary folder: {error}. Free some space, or set TMPDIR."
-                ) from error
+            self._spill(chunk.words)
         self.bytes += chunk.words.nbytes
         self._index.append((chunk.kind, chunk.cases, len(chunk.words)))
 
-    def __iter__(self) -> Iterator[Chunk]:
-        yield from self._held
-        offset = 0
-        for kind, cases, length in self._index[len(self._held) :]:
-            assert self._file is not None
+    def _spill(self, words: np.ndarray) -> None:
+        try:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the proof does.
+                weakref.finalize(self, self._file.raw.close)
+            with self._lock:
+                self._file.seek(0, os.SEEK_END)  # Without preadv, reading moves the position.
+                self._file.write(words.data)
+                self._file.flush()
+        except OSError as error:
+            raise StorageError(
+                f"cannot write the proof to the temporary folder: {error}. Free some space, or set TMPDIR."
+            ) from error
+
+    def read(self, first: int, count: int, offset: int) -> Iterator[Chunk]:
+        """Some consecutive chunks. Those that are not in memory start at `offset` in the file."""
+        held = self._held[first : first + count]
+        yield from held
+        for kind, cases, length in self._index[first + len(held) : first + count]:
             yield Chunk(kind, cases, read_words(self._file, self._lock, offset, length))
             offset += 4 * length
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return self.read(0, len(self._index), 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spool, (list(self),)
+
+
+class Shelf(Spool):
+    """One spool for the trees of many points, so that together they take no more memory or files than one does."""
+
+    def store(self, chunks: ChunkSource) -> ChunkSource:
+        """Append a tree's chunks, and return what stands for them from now on."""
+        first, offset = len(self._index), self.bytes - self._held_bytes
+        for chunk in chunks:
+            self.append(chunk)
+        return _Shelved(self, first, offset, chunks.index)
+
+
+class _Shelved:
+    def __init__(self, shelf: Shelf, first: int, offset: int, index: np.ndarray) -> None:
+        self._shelf, self._first, self._offset, self.index = shelf, first, offset, index
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return self._shelf.read(self._first, len(self.index), self._offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Spool, (list(self),)

@@ -30,6 +30,7 @@ from exactfl.errors import InvalidCertificate, StorageError
 FORMAT, VERSION = "exactfl certificate", 1
 _NUMBER = re.compile(r"(-?[0-9a-f]+)/(0*[1-9a-f][0-9a-f]*)")
 _FLOATS, _INTEGERS, _WORDS = "<f8", "<i8", "<u4"
+_ZIP_HEADER_BYTES = 30
 _MAX_HEADER_BYTES = 256  # NumPy hands a header to Python's parser, which a long one can run out of stack.
 
 
@@ -155,8 +156,9 @@ class _Archive:
             demand(self._header(file, name, _WORDS) == (count,), "the chunks' lengths do not add up to the words")
             skipped = file.tell()
         start = self.zip.getinfo(f"{name}.npy").header_offset
-        self.file.seek(start + 26)
-        return start + 30 + sum(struct.unpack("<HH", self.file.read(4))) + skipped
+        self.file.seek(start + _ZIP_HEADER_BYTES - 4)  # Its last fields are the lengths of the two that follow it.
+        name_bytes, extra_bytes = struct.unpack("<HH", self.file.read(4))
+        return start + _ZIP_HEADER_BYTES + name_bytes + extra_bytes + skipped
 
 
 class _StoredChunks:

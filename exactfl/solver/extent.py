@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 _BATCH = 128  # Cuts whose rationals are made between looks at the clock.
 _PIVOT_SECONDS = 1.5e-9  # About the most that an exact pivot takes, over the fourth power of the rank.
 _PRODUCT_SECONDS = 2e-9  # Likewise for one product of a block's entry with a direction's.
-_BRIEF_SECONDS = 0.03
+_BRIEF_SECONDS, _BRIEF_ENTRIES = 0.03, 1 << 13  # Within both, a bound is proved whatever the clock says.
 _MOST_NATIVE_ENTRIES = 1 << 20
 
 
@@ -67,7 +67,7 @@ class _End:
     ) -> None:
         self.session, self.chart, self.solved, self.view = session, chart, solved, view
         self.v, self.level, self.tol = v, level, tol
-        self.is_brief = _step_seconds(view) <= _BRIEF_SECONDS
+        self.is_brief = _step_seconds(view) <= _BRIEF_SECONDS and view.block_means.size <= _BRIEF_ENTRIES
         self.basis: list[int] = []
         self.starts = np.zeros((0, session.geometry.width))
         self.candidate: np.ndarray | None = None  # The optimum, once the local search cannot cut it off.
@@ -75,16 +75,20 @@ class _End:
         self.bound, self.point, self.value = math.inf, np.full(len(v), np.nan), math.nan
 
     def _tick(self) -> None:
-        """Stop if the next step may not end in time."""
+        """Stop if the next step is long, and may not end in time."""
+        if not self.is_brief:
+            self.session.tick()
+            if self.session.remaining < _step_seconds(self.view):
+                raise Stop(Status.TIME_LIMIT)
+
+    def _before_pivot(self) -> None:
         self.session.tick()
-        if not self.is_brief and self.session.remaining < _step_seconds(self.view):
-            raise Stop(Status.TIME_LIMIT)
+        self._tick()
 
     def begin(self) -> None:
         """Set up the program with the axes as its cuts, and a basis among them."""
         geometry, (rank, d) = self.session.geometry, self.chart.lift.shape
-        if not self.is_brief:
-            self._tick()
+        self._tick()
         if geometry.kind == "facets":  # In these coordinates a direction is its coefficients, which are short numbers.
             self.lift = matrix_of(geometry.normals_exactly(geometry.description.basis))
         else:
@@ -99,10 +103,9 @@ class _End:
     def _columns_of(self, directions: Directions) -> tuple[np.ndarray, np.ndarray]:
         geometry, columns, costs = self.view.geometry, [], []
         for part in direction_batches(self.view, len(directions.coefficients)):
-            if not self.is_brief:
-                self._tick()
+            self._tick()
             some = directions.pick(part)
-            heights, gauges = heights_and_gauges(self.view, some)
+            heights, gauges = heights_and_gauges(self.view, some, self._tick)
             costs.append(gauges * self.level - heights)
             if geometry.kind == "facets":
                 columns.append(exactly(some.coefficients).T)
@@ -115,19 +118,25 @@ class _End:
         if not len(directions.coefficients):
             return False
         columns, costs = self._columns_of(directions)
-        joined = self.directions.joined(directions), np.hstack([self.columns, columns]), np.append(self.costs, costs)
-        self.directions, self.columns, self.costs = joined
+        directions, all_columns = self.directions.joined(directions), np.hstack([self.columns, columns])
+        # In one statement, so that Ctrl-C cannot leave them out of step.
+        self.directions, self.columns, self.costs = directions, all_columns, np.append(self.costs, costs)
         return bool((self.x.dot(columns) > costs).any())
 
-    def _solve(self) -> View:
-        """The view from the program's optimum."""
-        _, self.x = minimise(self.columns, self.target, self.costs, 0, self.basis, set(), self._tick)
-        optimum, room = self.x.dot(self.target), 8 * len(self.basis) + 24
-        if optimum != self.optimum and len(self.costs) > 2 * room:  # Only after progress, so that it cannot cycle.
+    def _forget_slack_cuts(self) -> None:
+        room = 8 * len(self.basis) + 24
+        if len(self.costs) > 2 * room:
             slacks = floats(self.costs - self.x.dot(self.columns))
             kept = list(dict.fromkeys([*self.basis, *np.argsort(slacks)[:room].tolist()]))
             smaller = self.directions.pick(kept), self.columns[:, kept], self.costs[kept], list(range(len(self.basis)))
             self.directions, self.columns, self.costs, self.basis = smaller
+
+    def _solve(self) -> View:
+        """The view from the program's optimum."""
+        _, self.x = minimise(self.columns, self.target, self.costs, 0, self.basis, set(), self._before_pivot)
+        optimum = self.x.dot(self.target)
+        if optimum != self.optimum:  # Only after progress, so that it cannot cycle.
+            self._forget_slack_cuts()
         self.optimum = optimum
         mu = floats(exactly(self.view.mu) + array_of(matrix_of(self.x) * self.lift)[0])
         if not np.isfinite(mu).all():
@@ -176,7 +185,7 @@ class _End:
         """Prove the bound that the present basis gives."""
         chosen, weights = self.directions.pick(self.basis), solve_columns(self.columns, self.basis, self.target)
         weighted = exactly(chosen.coefficients) * np.array(weights, dtype=object)[:, None]
-        bound = range_bound(self.view, self.v, self.level, Directions(weighted, chosen.members))
+        bound = range_bound(self.view, self.v, self.level, Directions(weighted, chosen.members), self._tick)
         self.bound = min(self.bound, round_up(bound))
 
     def reach(self, unfinished: Status) -> Reach:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from exactfl.certificate import bounds
 from exactfl.certificate.claim import Certificate, LowerBound, Point, UpperBound
 from exactfl.certificate.directions import Directions, enclosed_cuts
 from exactfl.certificate.geometry import Geometry, norms_up
-from exactfl.certificate.rationals import ZERO, Rational, floats, rational, round_up
-from exactfl.certificate.shelf import Shelf
+from exactfl.certificate.rationals import Rational, floats, rational, round_up
+from exactfl.certificate.spool import Shelf
 from exactfl.certificate.stacks import distances_up, highest_cuts
 from exactfl.problem import Problem
 from exactfl.result import Statistics, Status
@@ -121,14 +122,16 @@ class _Stack:
             waiting, least = [number for number in waiting if self.statuses[number] == Status.TIME_LIMIT], 4 * least
 
     def final_statuses(self, unfinished: Status) -> tuple[Status, ...]:
-        tol, statuses = rational(self.session.tol), []
+        tol, resolution = rational(self.session.tol), cache(self._resolution)
         gap = min(point.upper.value for point in self.points) - self.minimum.value
-        resolution = self._resolution() if gap > tol * self.minimum.value else ZERO
-        for number, point in enumerate(self.points[1:], 1):
+
+        def status_of(number: int, point: Point) -> Status:
             status = self.statuses.get(number, Status.OPTIMAL if self.is_closed(point) else unfinished)
-            loose = gap > tol * max(point.upper.value, self.points[0].upper.value) + resolution
-            statuses.append(Status.LOOSE_MINIMUM if loose and status == Status.OPTIMAL else status)
-        return tuple(statuses)
+            beyond = gap - tol * max(point.upper.value, self.points[0].upper.value)
+            loose = status == Status.OPTIMAL and beyond > 0 and beyond > resolution()
+            return Status.LOOSE_MINIMUM if loose else status
+
+        return tuple(status_of(number, point) for number, point in enumerate(self.points[1:], 1))
 
     def _resolution(self) -> Rational:
         self.session.best = Bounds(self.view, self.points[0].upper, self.minimum)

@@ -12,6 +12,7 @@ from exactfl.search.chart import Chart
 from exactfl.search.exact_oracle import exact_oracle
 from exactfl.search.local import local_maxima, wander
 from exactfl.search.model import Model
+from exactfl.search.pieces import Violation
 from exactfl.solver import scales
 from exactfl.solver.cuts import coefficients_of, native_of
 from exactfl.solver.minimum import proved_lower
@@ -19,7 +20,7 @@ from exactfl.solver.proving import Proofs, offer_norms
 from exactfl.solver.session import Session
 
 _KEPT_DIRECTIONS = 64
-_SLICE = 2e7
+_SLICE = 2e7  # Units of work between looks at the clock.
 
 
 def first_effort(view: View) -> float:
@@ -63,12 +64,26 @@ def _climb(
     return native, level
 
 
+def _offer_violations(session: Session, view: View, violations: list[Violation], radius: Rational) -> list[np.ndarray]:
+    """Offer the lower bounds that a complete search has come upon. Returns all their native directions."""
+    found = [direction for violation in violations for direction in violation.directions]
+    for violation in violations:
+        if violation.directions:
+            highest = coefficients_of(view.geometry, violation.directions[0][None])
+            session.offer_lower(proved_lower(session, view, highest, radius, balance=False))
+        for direction in violation.exact:
+            session.offer_lower(proved_lower(session, view, direction[None], violation.value, balance=False))
+            found.append(native_of(view.geometry, direction[None])[0])
+    return found
+
+
 def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -> None:
     """Close the gap on H at the view's point. `known` are native directions to start from."""
     offer_norms(session, view, exact=not scales.ranked_norm(view, view.trim))
     assert session.best
     if not session.best.upper.value:
         return
+    session.tick()
     level = scales.first_guess(view)
     effort, margin = first_effort(view), 1
     while True:
@@ -76,21 +91,16 @@ def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -
         lower = session.best.lower.value
         room, noise = rational(session.tol) * lower, scales.noise(view, lower)
         radius = session.stated(lower + margin * (room * 7 / 8 + 2 * noise), up=True)
+        session.tick()
         proofs = Proofs(session, chart, view, lower, known)
         violations = proofs.prove(radius, room / 32 + noise)
         if not violations:
             return
-        found = [direction for violation in violations for direction in violation.directions]
-        for violation in violations:
-            for direction in violation.directions[:1]:
-                stated = coefficients_of(view.geometry, direction[None])
-                session.offer_lower(proved_lower(session, view, stated, radius, balance=False))
-            for direction in violation.exact:
-                session.offer_lower(proved_lower(session, view, direction[None], violation.value, balance=False))
-                found.append(native_of(view.geometry, direction[None])[0])
+        found = _offer_violations(session, view, violations, radius)
         known, effort = np.vstack([found, known]), max(effort, 0.1 * proofs.work)
         known, level = _climb(session, view, max(violation.value for violation in violations), known, 0.0)
-        margin *= 1 if session.best.lower.value > lower else 2
+        if session.best.lower.value <= lower:  # Floats are too coarse to see the violation, so leave it more room.
+            margin *= 2
 
 
 def worst_direction(view: View, lower: LowerBound) -> np.ndarray:
