@@ -9,7 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-from reference_checker import ANCHOR, BASE, CHORD, EXACT, FIX, NARROW, PARALLELOGRAM, SIDES, STEP, WIDE
+from reference_checker import ANCHOR, BASE, CHORD, EXACT, FIX, HULL, NARROW, PARALLELOGRAM, SIDES, STEP, WIDE
 
 import exactfl
 
@@ -131,6 +131,8 @@ class Draft:
             for _ in range(count):
                 at += 2 + words[at + 1]
             return at
+        if opcode == HULL:
+            return 2 + words[1] + count
         corners = len(self.arrays.get(f"frame{point}", ())) + 1
         lengths = {NARROW: count, BASE: count, WIDE: 3 * count, ANCHOR: 3 * count, STEP: 1, SIDES: corners + count}
         return 1 + (lengths | {PARALLELOGRAM: 3, CHORD: 2 + mask, FIX: 2 * mask}).get(opcode, 0)

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 from drafts import double, handmade, lower, narrow, op, single, text, wide
-from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, PARALLELOGRAM, SIDES, SPLIT, STEP
+from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, HULL, PARALLELOGRAM, SIDES, SPLIT, STEP
 
 END, LATER = op(CLOSE), op(DEFER)
 ROW, CROSS, CORNER = [-2, -1, 0, 1, 2], [[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]], [[0, 0], [1, 0], [0, 1]]
@@ -48,6 +48,13 @@ def sided(instruction):
     return median(*first, proof=MEDIAN_PROOF[1:], frame=[[1]])
 
 
+def hulled(corners, *blocks, Y=ROW):
+    """Like `sided`, with no frame. A block is twice its number, plus 1 if it is dropped."""
+    hull = op(HULL, len(blocks), len(corners), *corners, *blocks)
+    first = op(SPLIT, 1), op(SPLIT, 3), hull, narrow(1), END, narrow(1), END
+    return handmade(Y, 2, 1, "tree").with_chunks([0, 1, [*first, *MEDIAN_PROOF[1:]]])
+
+
 def squared(*corners, Y=ROW, trim=1):
     """With block 2 kept and block 1 dropped, block 3 is kept, since 0 + 0 = −1 + 1."""
     core, (*words, last) = narrow(0, 2, 4), corners
@@ -76,6 +83,7 @@ HONEST = [
     based(narrow(4, opcode=BASE), op(STEP, 0, *single(1))),
     sided(op(SIDES, 1, 1, 3, 2)),
     squared(2, 2, 1, 3),
+    *(hulled([2, 6], 4, Y=[[y] + [0] * more for y in ROW]) for more in (0, 15)),
     cells(ANCHORED, op(CHORD, 0, *double(-2), 0b01000)),
     median(op(EXACT, 1, 1, 2, 0, 1), proof=MEDIAN_PROOF[1:]),
     median().with_chunks([0, 1, [LATER]], [0, 1, MEDIAN_PROOF]),

@@ -19,7 +19,7 @@ from exactfl.certificate.rationals import exactly, fraction
 REFUSALS = (
     "a cell is closed although",
     "whose rank it does not settle",
-    "does not settle the side",
+    "a simplex does not settle the side",
     "further from the frame",
     "a basis is singular",
     "coordinates overflow",

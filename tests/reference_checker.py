@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 FREE, KEPT, DROPPED = 0, 1, -1
-CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX, PARALLELOGRAM = range(1, 14)
+CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX, PARALLELOGRAM, HULL = range(1, 15)
 
 
 class Rejected(Exception):
@@ -336,6 +336,8 @@ class Tree:
                 refuted |= self.sides(marks, argument)
             elif opcode == PARALLELOGRAM:
                 refuted |= self.parallelogram(marks, self.word(), self.word(), self.word(), argument)
+            elif opcode == HULL:
+                refuted |= self.hull(marks, argument)
             elif opcode == BASE:
                 base = [self.term(opcode) for _ in range(argument)]
                 need(all(marks[k] == KEPT for k in self.blocks(base)))
@@ -364,6 +366,23 @@ class Tree:
             shares = zip(combine([*self.C[k], 1], undo), corners, strict=True)
             (side,) = {(share * marks[i] > 0) - (share * marks[i] < 0) for share, i in shares}
             need(side)
+            if marks[k] == FREE:
+                self.assign(marks, k, side)
+            refuted |= marks[k] != side
+        return refuted
+
+    def hull(self, marks, count):
+        def marked(count):
+            return [(k, DROPPED if odd else KEPT) for k, odd in (divmod(self.word(), 2) for _ in range(count))]
+
+        corners, refuted = marked(self.word()), False
+        need(self.problem.d <= 16 and corners and count and all(marks[i] == mark for i, mark in corners))
+        rows = [[*self.z[i], Fraction(1)] for i, _ in corners]
+        undo = inverse([times(rows, row) for row in rows])
+        for k, side in marked(count):
+            shares = times(undo, times(rows, [*self.z[k], 1]))
+            need(combine(shares, rows) == [*self.z[k], 1] and sum(map(bool, shares)) >= 2)
+            need(all(share * mark * side >= 0 for share, (_, mark) in zip(shares, corners, strict=True)))
             if marks[k] == FREE:
                 self.assign(marks, k, side)
             refuted |= marks[k] != side

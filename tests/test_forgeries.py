@@ -25,10 +25,12 @@ from honest import (
     METRIC,
     MIRROR,
     NEARBY,
+    ROW,
     THIRD,
     based,
     cells,
     fixed,
+    hulled,
     median,
     sided,
     squared,
@@ -277,7 +279,20 @@ FORGERIES = {
         median(op(SIDES, 1, 2)),
         *(sided(op(SIDES, 1, *k)) for k in ((1, 0, 2), (1, 5, 2), (1, 3, 5))),
     ],
-    "does not settle the side": [sided(op(SIDES, 1, *k)) for k in ((1, 3, 0), (1, 3, 1), (1, 1, 2))],
+    "a hull names a block": [
+        hulled([], 4),
+        hulled([2, 7], 4),
+        hulled([2, 8], 4),
+        hulled([2, 10], 4),
+        hulled([2, 6], 10),
+    ],
+    "a hull's corners are dependent": [
+        *(hulled(corners, 4) for corners in ([2], [2, 2], [2, 6, 2])),
+        hulled([2, 6], 4, Y=[[y, 5e-324 * (y == 0)] for y in ROW]),
+    ],
+    "a hull does not settle": [hulled([2, 6], block) for block in (5, 0, 1, 2, 8)] + [hulled([2, 6], *[4] * 300, 8)],
+    "a hull needs at most 16": [hulled([2, 6], 4, Y=[[y] + [0] * 16 for y in ROW])],
+    "a simplex does not settle the side": [sided(op(SIDES, 1, *k)) for k in ((1, 3, 0), (1, 3, 1), (1, 1, 2))],
     "do not make a parallelogram": [
         *(
             squared(*corners)

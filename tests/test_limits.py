@@ -324,8 +324,8 @@ def test_an_install_with_no_writable_cache():
             raise PermissionError("Read-only file system")
         os.makedirs = tempfile.TemporaryFile = refuse
         from exactfl.block_kernels import add_rows
-        from exactfl.search.subsets import search_subsets
-        folders = [kernel.stats.cache_path for kernel in (add_rows, search_subsets)]
+        from exactfl.search.subsets import _search_subsets
+        folders = [kernel.stats.cache_path for kernel in (add_rows, _search_subsets)]
         pickle.dump((folders, problem(5, 2, exactfl.FiniteSet.axes).solve()), sys.stdout.buffer)
     """
     with child(script) as process:

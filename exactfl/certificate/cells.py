@@ -33,7 +33,7 @@ from exactfl.certificate.stream import (
     SPLIT,
     WIDE,
 )
-from exactfl.certificate.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, UNDECIDED
+from exactfl.certificate.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, leave_undecided
 
 LARGEST_COORDINATE = 2.0**1000  # Sums over the axes cannot overflow.
 
@@ -126,8 +126,7 @@ def check_cells(
                     return faults.TERMS
                 extra = add_up(terms, argument)
                 if argument and not within_radius(terms, norm_after(terms, 0, 0.0) + extra, 1.0):
-                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, -position
-                    tally[UNDECIDED] += 1
+                    leave_undecided(undecided, tally, start, -position)
                 continue
             depth -= 1
             if opcode == DEFER or opcode == FIX:

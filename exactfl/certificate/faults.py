@@ -3,7 +3,7 @@
 NONE, TRUNCATED, TRAILING, OPCODE, TERMS, TOO_MANY = range(6)
 NOT_FREE, BAD_CORE, BAD_BASE, NO_BASE, OPEN, CORNERS, SIDE = range(6, 13)
 AXIS, CELL, MASK, ORDER = range(13, 17)
-SKEW = 17
+SKEW, HULL_MARKS = 17, 18
 
 REASONS = {
     TRUNCATED: "a chunk ends before its cases are covered",
@@ -19,6 +19,7 @@ REASONS = {
     CORNERS: "a simplex has no frame, or names a block that does not exist, or has a corner that is free",
     SIDE: "a simplex does not settle the side of a block",
     SKEW: "four blocks do not make a parallelogram with two on one side and a third on the other",
+    HULL_MARKS: "a hull names a block that does not exist, or has no corner, or misstates the mark of one",
     AXIS: "a cell is split along an axis that cannot be split",
     CELL: "a cell is closed although its bound is not below the radius",
     MASK: "a mask has the wrong blocks",

@@ -30,8 +30,10 @@ from exactfl.certificate.rationals import (
     array_of,
     enclose,
     exactly,
+    exponent_of,
     matrix_of,
     modular_rank,
+    power_of_two,
     root_up,
 )
 from exactfl.errors import InvalidCertificate
@@ -40,6 +42,7 @@ SUM, EUCLIDEAN, MAX = 1, 2, 3
 _ORDERS = {"facets": SUM, "factor": EUCLIDEAN, "metric": EUCLIDEAN, "vertices": MAX, "finite": MAX}
 BATCH_ENTRIES = 1 << 18
 SMALL_DIMENSION = 16  # Up to here exact arithmetic is cheap whatever the entries, and a basis is simply inverted.
+_MOST_EXACT_EMBEDDING = 1 << 22  # Multiplications, roughly.
 _RANK_ALLOWANCE = 1 << 15  # For each entry of the metric. It is spent once for a whole file, so it can be generous.
 
 
@@ -139,6 +142,23 @@ class Geometry(WithExactCaches):
         rows, after = rows.normalised()
         return rows, before + after
 
+    def on_basis(self, point: np.ndarray) -> np.ndarray:
+        """For a metric, the row of rationals with the same product with Q that is 0 off the basis."""
+        basis, result = self.description.basis, np.full(point.shape, ZERO)
+        if len(basis) == point.shape[1]:
+            return point
+        block = matrix_of(self.description.matrix[np.ix_(basis, basis)])
+        result[0, basis] = block.solve(matrix_of(self.natives_exactly(point, Budget())[:, basis].T)).entries()
+        return result
+
+    def embed_exactly(self, point: np.ndarray) -> tuple[Enclosure, int]:
+        """`embed` for one row of rationals, with no loss where it cancels. Not for facets."""
+        image = self.on_basis(point) if self.kind == "metric" else self.natives_exactly(point, Budget())
+        exponent = exponent_of(np.abs(image).max())
+        enclosed = enclose(image * power_of_two(-exponent))
+        row, more = self.embed(enclosed) if self.kind == "metric" else enclosed.normalised()
+        return row, exponent + int(more[0])
+
     def norms(self, points: Enclosure) -> Norms:
         parts = []
         for part in batches(len(points.high), self.width) if self.kind == "finite" else [slice(None)]:
@@ -184,10 +204,6 @@ class Geometry(WithExactCaches):
         if self.kind == "facets":
             return matrix_of(self.normals_exactly(self.description.basis)).inv()
         return matrix_of(self.description.matrix.T)
-
-    @cached_property
-    def exact_facets(self) -> Any:
-        return self.exact_normals * self.exact_map
 
     @cached_property
     def exact_diagonal(self) -> np.ndarray | None:
@@ -335,7 +351,17 @@ class View(WithExactCaches):
 
     @cached_property
     def native(self) -> tuple[Enclosure, np.ndarray]:
-        return self.geometry.embed(self.offsets)
+        """A huge block that S cannot see cancels past the enclosure's digits, so a few such are done exactly."""
+        geometry, (rows, exponents) = self.geometry, self.geometry.embed(self.offsets)
+        blurred = rows.radius.max(axis=1) > 2.0**-60 * np.abs(rows.high).max(axis=1)
+        if geometry.kind != "facets" and blurred.any():
+            sizes = self.columns[1]
+            lost = np.flatnonzero(blurred & (sizes > np.median(sizes) + 16))
+            if len(lost) * geometry.description.matrix.size * geometry.width <= _MOST_EXACT_EMBEDDING:
+                for k in lost.tolist():
+                    row, exponents[k] = geometry.embed_exactly(self.offsets_exactly([k]))
+                    rows.high[k], rows.low[k], rows.radius[k] = row
+        return rows, exponents
 
     @cached_property
     def norms(self) -> Norms:

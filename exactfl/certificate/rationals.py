@@ -85,6 +85,11 @@ def power_of_two(exponent: int) -> Rational:
     return fmpq(1 << int(exponent)) if exponent >= 0 else fmpq(1, 1 << -int(exponent))
 
 
+def exponent_of(value: Rational) -> int:
+    """Within 1 of the binary logarithm of its size, and -1 for 0."""
+    return int(value.p.bit_length() - value.q.bit_length())
+
+
 def root_up(square: Rational) -> Rational:
     """At least the square root, within 2^-128 of it, and equal to it when that is rational."""
     scaled = square.p * square.q << 256
@@ -93,7 +98,7 @@ def root_up(square: Rational) -> Rational:
 
 
 def trimmed_mean(values: Iterable[Rational], trim: int) -> Rational:
-    ordered = sorted(values)
+    ordered = sorted(values, key=lambda value: (nearest(value), value))  # Floats compare far faster.
     return sum(ordered[trim : len(ordered) - trim], ZERO) / (len(ordered) - 2 * trim)
 
 

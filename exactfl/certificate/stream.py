@@ -18,6 +18,8 @@ NARROW, WIDE, EXACT, BASE, STEP, SIDES = 4, 5, 6, 7, 8, 9
 ANCHOR, CHORD, FIX = 10, 11, 12
 # In chunks of subsets, with a block as its argument.
 PARALLELOGRAM = 13
+# In chunks of subsets. The argument counts the blocks that follow the corners.
+HULL = 14
 
 NARROW_ONE = 1 << 15  # A narrow term is `index << 16 | weight·NARROW_ONE`.
 NARROW_INDICES = 1 << 16
@@ -27,7 +29,7 @@ FREE, KEPT, DROPPED = 0, 1, 2
 
 MAX_CHUNK_WORDS = 1 << 24
 MAX_HALVINGS = 50  # Per axis, so that a cell's centre and corners are exact floats.
-MAX_CELL_DIMENSION = 16
+MAX_CELL_DIMENSION = MAX_HULL_COLUMNS = 16
 MAX_CHUNK_CASE_BYTES = 1 << 25  # What one chunk may leave open. A case counts as K + 256 bytes.
 MAX_OPEN_CASE_BYTES = 1 << 29
 

@@ -37,6 +37,7 @@ from exactfl.certificate.stream import (
     DROPPED,
     EXACT,
     FREE,
+    HULL,
     KEPT,
     NARROW,
     OPCODE_BITS,
@@ -84,6 +85,26 @@ def _apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer
 
 
 @step
+def _apply_hull(blocks: Blocks, words: Pointer, corners: int, count: int) -> int:
+    """Take the stated sides on trust, until hulls.py confirms them. Returns a fault, or -1 for a contradiction."""
+    refuted = False
+    for i in range(corners + count):
+        k, side = int(np.int64(words[i]) >> 1), DROPPED if words[i] & 1 else KEPT
+        if corners == 0 or k >= blocks.K or (i < corners and blocks.status[k] != side):
+            return faults.HULL_MARKS
+        if blocks.status[k] == FREE:
+            assign(blocks, k, side)
+        refuted |= blocks.status[k] != side
+    return -1 if refuted else faults.NONE
+
+
+@step
+def leave_undecided(undecided: np.ndarray, tally: np.ndarray, start: int, other: int) -> None:
+    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, other
+    tally[UNDECIDED] += 1
+
+
+@step
 def _apply_parallelogram(blocks: Blocks, means: np.ndarray, words: Pointer, d: int) -> int:
     """Sums respect the order of heights and of ties, so d is strictly on the side of a and b. -1 if it is not."""
     a, b, c = int(words[0]), int(words[1]), int(words[2])
@@ -117,7 +138,7 @@ def check_subsets(
 ) -> int:
     """Returns a fault.
 
-    A core that floats cannot confirm goes to `undecided`: its position, then its step's or minus its end.
+    A hull, or a core that floats cannot confirm, goes to `undecided`: its position, then its step's or minus its end.
     """
     words, end, at = pointer(chunk), len(chunk), 0
     terms, blocks = open_terms(table, term_room), open_blocks(twins, trim, block_room)
@@ -145,8 +166,7 @@ def check_subsets(
                 capped = blocks.middle == 1 or mass <= 1
                 cost = norm_after(terms, argument, weight) + base_extra
                 if not (within_radius(terms, cost, base_mass + mass - UNDERFLOW) and capped):
-                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = base, start
-                    tally[UNDECIDED] += 1
+                    leave_undecided(undecided, tally, base, start)
                 assign(blocks, argument, DROPPED)
                 continue
             base = -1
@@ -180,29 +200,23 @@ def check_subsets(
                     base_mass = mass_within_caps(terms, argument, blocks.middle)
                     continue
                 if not is_core(terms, argument, blocks.middle):
-                    undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, -at
-                    tally[UNDECIDED] += 1
+                    leave_undecided(undecided, tally, start, -at)
                 outcome = apply_core(blocks, terms.indices, argument, seen, at)
                 if outcome < 0:
                     return faults.BAD_CORE
                 refuted |= outcome == 1
-            elif opcode == SIDES:
-                at += lifted.corners + argument
-                if at > end or argument == 0:
+            elif opcode == SIDES or opcode == HULL or opcode == PARALLELOGRAM:
+                following, corners = shift(words, at), int(np.int64(words[min(at, end - 1)]))
+                at += 3 if opcode == PARALLELOGRAM else argument + (lifted.corners if opcode == SIDES else 1 + corners)
+                if at > end or (argument == 0 and opcode != PARALLELOGRAM):
                     return faults.TRUNCATED
-                fault = _apply_sides(
-                    blocks, lifted, pointer(side_room), terms.indices, shift(words, start + 1), argument
-                )
-                if fault > 0:
-                    return fault
-                refuted |= fault < 0
-            elif opcode == PARALLELOGRAM:
-                at += 3
-                fault = (
-                    faults.TRUNCATED
-                    if at > end
-                    else _apply_parallelogram(blocks, means, shift(words, start + 1), argument)
-                )
+                if opcode == SIDES:
+                    fault = _apply_sides(blocks, lifted, pointer(side_room), terms.indices, following, argument)
+                elif opcode == HULL:
+                    fault = _apply_hull(blocks, shift(following, 1), corners, argument)
+                    leave_undecided(undecided, tally, start, -at)
+                else:
+                    fault = _apply_parallelogram(blocks, means, following, argument)
                 if fault > 0:
                     return fault
                 refuted |= fault < 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from exactfl.certificate.bounds import largest_norm, norm_of
 from exactfl.certificate.cells import LARGEST_COORDINATE, check_cells
 from exactfl.certificate.cores import Table, room_for_terms
 from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, Enclosure, inverse, row_sum_norm
-from exactfl.certificate.geometry import EUCLIDEAN, SMALL_DIMENSION, View, norms_up
+from exactfl.certificate.geometry import EUCLIDEAN, SMALL_DIMENSION, View, WithExactCaches, norms_up
+from exactfl.certificate.hulls import check_hull, integer_points
 from exactfl.certificate.intervals import room_for_intervals
 from exactfl.certificate.lanes import pad_rows
 from exactfl.certificate.rationals import ZERO, Budget, Rational, exactly, power_of_two, rational, round_down
@@ -23,6 +25,7 @@ from exactfl.certificate.stream import (
     ANCHOR,
     CELLS,
     EXACT,
+    HULL,
     MAX_CHUNK_CASE_BYTES,
     MAX_HALVINGS,
     MAX_OPEN_CASE_BYTES,
@@ -97,7 +100,7 @@ def _signed(rows: np.ndarray) -> np.ndarray:
     return np.stack([rows, -rows], axis=1).reshape(-1, rows.shape[1])
 
 
-class TreeChecker:
+class TreeChecker(WithExactCaches):
     """Everything about a tree that does not depend on its chunks."""
 
     def __init__(self, view: View, radius: Rational, unit: int, exponents: np.ndarray, frame: Frame | None) -> None:
@@ -145,6 +148,10 @@ class TreeChecker:
         allowances = (errors + (2 * self.axes + 8) * ROUNDOFF * sizes) * OUTWARD
         return pad_rows(np.vstack([coordinates.high.T, allowances])), sides.lift(coordinates)
 
+    @cached_property
+    def exact_points(self) -> np.ndarray:
+        return integer_points(self.means)
+
     def roots(self, kind: int) -> Opened:
         """Every direction: the faces of a cube, or one case with all blocks free."""
         if kind == SUBSETS or not self.frame:
@@ -173,10 +180,14 @@ class TreeChecker:
         for start, other in undecided[: tally[UNDECIDED]].tolist():
             is_step = other >= 0  # Then `other` is where the step is, and otherwise minus the end of the terms.
             key = (start, other) if is_step else words[start:-other].tobytes()
-            if key not in decided:
+            if key in decided:
+                continue
+            decided.add(key)
+            if words[start] & OPCODE_MASK == HULL:
+                check_hull(self.exact_points, *np.split(words[start + 2 : -other], [words[start + 1]]))
+            else:
                 terms = _exact_terms(words, start) + ([_step_term(words, other)] if is_step else [])
                 self._decide(terms, is_anchor=words[start] & OPCODE_MASK == ANCHOR)
-                decided.add(key)
         return Opened(subsets[: tally[OPEN_SUBSETS]].copy(), cells[: tally[OPEN_CELLS]].copy(), int(tally[LEAVES]))
 
     def _decide(self, terms: list[tuple[int, Rational]], *, is_anchor: bool) -> None:

@@ -22,17 +22,18 @@ from exactfl.certificate.lanes import (
     shift,
     splat,
 )
-from exactfl.certificate.stream import CLOSE, DEFER, DROPPED, EXACT, FREE, KEPT, SPLIT
+from exactfl.certificate.stream import DEFER, DROPPED, FREE, KEPT, SPLIT
 from exactfl.search import oracle
+from exactfl.search.lemmas import Lemmas
 from exactfl.search.model import Oracle
 from exactfl.search.separation import Separation
-from exactfl.search.writer import LENGTH, SUSPECTS, Writer, write
+from exactfl.search.writer import GAPS, LENGTH, SUSPECTS, Writer, write
 
 _ROUNDING_ROOM = 3e-4  # Aim this far inside the radius, so that most cores can be written narrow.
 
 
 class Stack(NamedTuple):
-    """A state and a rank of the blocks per level, the open splits, and the leaves that floats could not close."""
+    """A state and a rank of the blocks per level, the open splits, and a record of the cases left open."""
 
     states: Pointer
     ranks: Pointer
@@ -44,9 +45,11 @@ class Stack(NamedTuple):
     separations: Pointer
     separation: Separation
     most_suspects: int
-    suspect_positions: Pointer
-    suspect_status: Pointer
     suspect_directions: Pointer
+    most_gaps: int
+    gaps: Pointer  # each DEFER's position, and the number of its suspect or -1
+    gap_status: Pointer
+    lemmas: Lemmas
 
 
 @step
@@ -55,19 +58,24 @@ def goal_of(o: Oracle, terms: Terms) -> float:
 
 
 @step
+def defer(o: Oracle, out: Writer, stack: Stack, suspect: int) -> None:
+    number = out.tally[GAPS]
+    if number < stack.most_gaps:
+        stack.gaps[2 * number], stack.gaps[2 * number + 1] = out.tally[LENGTH], suspect
+        for k in range(o.K):
+            stack.gap_status[number * o.K + k] = o.status[k]
+        out.tally[GAPS] += 1
+    write(out, DEFER, 0)
+
+
+@step
 def report(o: Oracle, out: Writer, stack: Stack, state: Pointer) -> None:
-    """A full choice of blocks with no core in floats. Leave a gap for an exact core, and note the direction."""
-    number = out.tally[SUSPECTS]
-    if number == stack.most_suspects:
-        write(out, DEFER, 0)
-        return
-    stack.suspect_positions[number] = out.tally[LENGTH]
-    for k in range(o.K):
-        stack.suspect_status[number * o.K + k] = o.status[k]
-    oracle.direction(o, state, shift(stack.suspect_directions, number * o.row_stride))
-    out.tally[SUSPECTS] += 1
-    write(out, EXACT, 0)
-    write(out, CLOSE, 0)
+    """Defer a full choice of blocks that has no core in floats, and note its direction as a suspect."""
+    number = out.tally[SUSPECTS] if out.tally[SUSPECTS] < stack.most_suspects else -1
+    if number >= 0:
+        oracle.direction(o, state, shift(stack.suspect_directions, number * o.row_stride))
+        out.tally[SUSPECTS] += 1
+    defer(o, out, stack, number)
 
 
 @step

@@ -15,12 +15,14 @@ from exactfl.certificate.intervals import (
     live,
     mask_at,
     open_intervals,
+    room_for_intervals,
 )
 from exactfl.certificate.jit import kernel, step
 from exactfl.certificate.lanes import (
     LANES,
     Pointer,
     above,
+    aligned,
     choose,
     count_bits,
     equal,
@@ -28,15 +30,17 @@ from exactfl.certificate.lanes import (
     largest,
     load,
     magnitude,
+    padded,
     pointer,
     shift,
     splat,
     store,
     write_double,
 )
-from exactfl.certificate.stream import ANCHOR, CHORD, CLOSE, DEFER, FIX, SPLIT
+from exactfl.certificate.stream import ANCHOR, CHORD, CLOSE, DEFER, FIX, MAX_HALVINGS, SPLIT
+from exactfl.certificate.tree import TreeChecker
 from exactfl.search.vectors import combine, count_above, find, ranked, trimmed_mean
-from exactfl.search.writer import LENGTH, NODES, OPENED, SUSPECTS, Writer, exhausted, write
+from exactfl.search.writer import LENGTH, NODES, OPENED, SUSPECTS, Page, Writer, exhausted, write
 
 _CAUTION = 2.0
 _SMALLEST_CELL = 2.0**-44
@@ -168,19 +172,19 @@ def _write_fix(out: Writer, at: Intervals, ends: Pointer) -> None:
 
 
 @kernel
-def search_cells(
+def _search_cells(
     cases: np.ndarray,
     coordinates: np.ndarray,
     K: int,
     trim: int,
     anchors: Anchors,
     policy: Policy,
-    settings: tuple[int, float, int, bool],
     rooms: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     stack: np.ndarray,
     suspects: np.ndarray,
     words: np.ndarray,
     tally: np.ndarray,
+    settings: tuple[int, float, int, bool],
 ) -> float:
     """Write a chunk that proves, hands over or defers each cell. Centres that look violated go to `suspects`."""
     at, out = (
@@ -240,3 +244,16 @@ def search_cells(
                     words[tally[LENGTH] + 2 + i] = raised[i]
                 tally[LENGTH] += 2 + mask_words
     return work
+
+
+def search_cells(
+    checker: TreeChecker, anchors: Anchors, policy: Policy, cases: np.ndarray, page: Page, budget: float, suspects: int
+) -> tuple[float, np.ndarray]:
+    """Fill a page. Returns the work done, and up to `suspects` centres that look violated."""
+    K, axes, coordinates = checker.view.K, checker.axes, checker.coordinates
+    scores, mask = aligned(2 * LANES + anchors.points.shape[1]), np.zeros(K // 32 + 1, np.uint32)
+    rooms = room_for_intervals(coordinates), scores, aligned(padded(K)), mask
+    stack, centres = np.empty((axes * MAX_HALVINGS + 2, 2 * axes)), np.zeros((suspects, axes))
+    problem = coordinates, K, checker.view.trim, anchors, policy
+    work = _search_cells(cases, *problem, rooms, stack, centres, *page.cleared(budget))
+    return work, centres[: page.tally[SUSPECTS]]

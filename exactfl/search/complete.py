@@ -13,12 +13,15 @@ from exactfl.certificate.spool import Spool
 from exactfl.certificate.stream import CELLS, MAX_OPEN_CASE_BYTES, SUBSETS, case_bytes
 from exactfl.certificate.tree import Opened, Tree
 from exactfl.certificate.workers import Job, Workers
+from exactfl.search.exact_search import ExactSearch
 from exactfl.search.pieces import Piece, Prover, Violation
+from exactfl.search.writer import most_cases
 
 MAX_PROOF_BYTES = 16 << 30
 _EXPLORE = -1
 _TAILS = (10, 4, 1)
 _FIRST_BUDGET, _LARGEST_BUDGET = 1e6, 4e7  # In units of work, each about a nanosecond.
+_EXACT_BUDGET = 2e8  # Such a piece looks at the clock as it goes.
 _EXPLORE_SHARE = 0.1
 _EXPLORE_PLACE = 48  # Soon, but behind the tasks that have already started.
 
@@ -37,9 +40,9 @@ class _Task:
     place: int = 0
 
 
-def _carry_out(prover: Prover, orders: list[tuple], tick: Callable[[], None] | None) -> list[Piece]:
+def _carry_out(prover: Prover, orders: list[tuple]) -> list[Piece]:
     return [
-        prover.explore(cases, seed, budget) if kind == _EXPLORE else prover.prove(kind, cases, budget, tick)
+        prover.explore(cases, seed, budget) if kind == _EXPLORE else prover.prove(kind, cases, budget)
         for kind, cases, budget, seed in orders
     ]
 
@@ -49,7 +52,8 @@ class CompleteSearch:
 
     def __init__(self, prover: Prover, workers: Workers, known: np.ndarray, tick: Callable[[], None]) -> None:
         self.prover, self.workers, self.known, self.tick = prover, workers, known, tick
-        self.spool = Spool()
+        self.spool, self.exact = Spool(), ExactSearch(prover, tick)
+        self.exact_only = False
         self.work = self.explored = self.seconds = 0.0
         self.nodes = self.open_cases = 0
         self.violations: list[Violation] = []
@@ -61,6 +65,11 @@ class CompleteSearch:
     def finished(self) -> bool:
         return not self.open_cases or self.work >= self._give_up_at
 
+    @property
+    def most_work_left(self) -> float:
+        """About the most that is left, since a tree that runs on is begun again with exact sides."""
+        return np.inf if self.exact_only else 4 * self.exact.whole_work
+
     def tree(self) -> Tree:
         checker = self.prover.checker
         assert not self.open_cases and not self.violations
@@ -68,21 +77,21 @@ class CompleteSearch:
 
     def _queue(self, opened: Opened) -> None:
         budget = min(max(self.work / 16, _FIRST_BUDGET), _LARGEST_BUDGET)
+        most = most_cases(self.prover.model.K)
         for kind, cases in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
             # Later cases are nearer the root and larger, so they go in smaller batches.
             tails = np.array(_TAILS if self.work else (), np.int64)
             for batch in np.split(cases, len(cases) - tails[tails < len(cases)]):
-                for start in range(0, len(batch), self.prover.most_cases):
-                    self.tasks.append(_Task(kind, batch[start : start + self.prover.most_cases], budget))
+                for start in range(0, len(batch), most):
+                    self.tasks.append(_Task(kind, batch[start : start + most], budget))
             self.open_cases += len(cases)
         if self.open_cases and self.explored < _EXPLORE_SHARE * self.work - budget:
             self.explored += budget
             self.tasks.insert(_EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
 
     def _start(self, tasks: list[_Task], inline: bool) -> None:
-        tick = self.tick if inline or self.workers.executor is None else None
         orders = [(task.kind, task.cases, task.budget, task.seed) for task in tasks]
-        job = self.workers.submit(_carry_out, self.prover, orders, tick, inline=inline)
+        job = self.workers.submit(_carry_out, self.prover, orders, inline=inline)
         for place, task in enumerate(tasks):
             task.job, task.place = job, place
 
@@ -94,15 +103,29 @@ class CompleteSearch:
             if start + size <= len(waiting) or len(window) - len(waiting) + start < 2 * size:
                 self._start(waiting[start : start + size], inline=False)
 
-    def advance(self) -> None:
-        """Take the result of the oldest task."""
-        if self.work > self.workers.worthwhile:
+    def _result(self, task: _Task) -> Piece:
+        if self.exact_only and task.kind == SUBSETS:
+            return self.exact.prove(task.cases, _EXACT_BUDGET)
+        if self.work > self.workers.worthwhile and not self.exact_only:
             self._start_ahead()
-        task = self.tasks[0]
         if task.job is None:
             self._start([task], inline=True)
         assert task.job is not None
         piece = task.job.result()[task.place]
+        return self.exact.prove(task.cases, _EXACT_BUDGET) if piece.stuck else piece
+
+    def _begin_again_exactly(self) -> None:
+        """Near ties that floats cannot order make a tree grow without bound. With exact sides it stays polynomial."""
+        self.pause()
+        self.spool, self.tasks, self.open_cases, self.exact_only = Spool(), deque(), 0, True
+        self._queue(self.prover.checker.roots(SUBSETS))
+
+    def advance(self) -> None:
+        """Take the result of the oldest task."""
+        if not (self.exact_only or self.violations) and self.work - self.exact.work > self.exact.whole_work:
+            self._begin_again_exactly()
+        task = self.tasks[0]
+        piece = self._result(task)
         self.tasks.popleft()
         self.nodes += piece.nodes
         if task.kind != _EXPLORE:

@@ -9,6 +9,7 @@ from scipy.special import gammaln
 
 from exactfl.certificate.stream import CELLS, DROPPED, FREE, SUBSETS
 from exactfl.search.complete import CompleteSearch
+from exactfl.search.exact_search import ExactSearch
 
 _WALKERS, _PROBE_BUDGET = 8, 1e5
 
@@ -26,6 +27,7 @@ def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
 def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
     rng, trim, total, growth = np.random.default_rng(0), search.prover.model.trim, 0.0, 1.0
     groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
+    exact = ExactSearch(search.prover, search.tick)  # Its own, since what it learns would change the proof.
     while groups := [group for group in groups if len(group[1])]:
         if total > 1e18 or out_of_time():  # Suppose that it goes on growing for a few more generations.
             return total * growth**8
@@ -40,7 +42,10 @@ def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
             kind, cases, weight = sampled[owner]
             weight /= min(chances[index], 1.0)
             search.tick()
-            piece = search.prover.prove(kind, cases[[index - ends[owner]]], _PROBE_BUDGET, search.tick)
+            case = cases[[index - ends[owner]]]
+            piece = None if search.exact_only else search.prover.prove(kind, case, _PROBE_BUDGET)
+            if piece is None or piece.stuck:
+                piece = exact.prove(case, _PROBE_BUDGET)
             total += weight * piece.work
             if piece.opened:
                 groups += [(CELLS, piece.opened.cells, weight), (SUBSETS, piece.opened.subsets, weight)]

@@ -1,115 +1,160 @@
-"""The oracle in rationals, for a choice of blocks on which floats cannot decide."""
+"""The oracle in exact arithmetic, for a choice of blocks on which floats cannot decide."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq_mat
+from flint import fmpz_mat
 
 from exactfl.certificate.geometry import EUCLIDEAN, SUM, View
-from exactfl.certificate.rationals import ONE, ZERO, Rational, array_of, identity, matrix_of, root_up
-from exactfl.search.exact_simplex import minimise, solve_columns
+from exactfl.certificate.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
+from exactfl.search.exact_nearest import NearestPoint
+from exactfl.search.exact_simplex import Program, Vertex
 from exactfl.search.model import Model
+from exactfl.search.native import native_of
+
+_TIED = 1e-9  # A block this near the threshold in floats probably has a partial weight.
 
 
 class ExactAnswer(NamedTuple):
-    """The least norm over the capped weights, rounded up if irrational, and the direction in S that shows it."""
+    """A norm of capped weights, rounded up if irrational. If it is the least, `direction` is in S and shows it."""
 
     value: Rational
     terms: dict[int, Rational]  # weights that sum to the number of middle blocks, and the facets' multipliers
-    direction: np.ndarray
+    direction: np.ndarray  # empty if the goal was met
 
 
-def _constant(value: Rational, *shape: int) -> np.ndarray:
-    return np.full(shape, value, dtype=object)
+class ExactOracle:
+    """The model's arrays must be at the view's point."""
 
+    def __init__(self, view: View, model: Model, tick: Callable[[], None]) -> None:
+        self.view, self.model, self.tick = view, model, tick
+        self.description = view.geometry.description
 
-def exact_oracle(
-    view: View, model: Model, direction: np.ndarray, tick: Callable[[], None], allowed: np.ndarray | None = None
-) -> ExactAnswer:
-    """Solve for the allowed blocks, or else the highest along a direction, starting from that direction.
+    def solve(self, direction: np.ndarray, kept: np.ndarray | None = None, goal: Rational = ZERO) -> ExactAnswer:
+        """Start from a direction, with the kept blocks or else the highest along it. Stop early at a positive goal."""
+        view, heights = self.view, self.model.heights(direction)
+        order = np.argsort(heights)
+        order = order[view.trim :] if kept is None else order[kept[order]]
+        threshold = heights[order[view.middle - 1]]
+        excess = (heights[order] - threshold) * self.model.mass[order] / (abs(threshold) + 1e-3)
+        if self.model.order == EUCLIDEAN:
+            return self._nearest_point(order, excess, goal)
+        return self._linear_program(order, excess, direction, goal)
 
-    The model's arrays must be at the view's point.
-    """
-    heights = model.heights(direction)
-    order = np.argsort(heights)
-    order = order[view.trim :] if allowed is None else order[allowed[order]]
-    blocks, threshold = order.tolist(), heights[order[view.middle - 1]]
-    offsets = view.exact_offsets[blocks]
-    rows = array_of(matrix_of(offsets) * view.geometry.exact_map)
-    if view.geometry.order == EUCLIDEAN:
-        return _nearest_point(view, blocks, rows, offsets if view.geometry.kind == "metric" else rows, tick)
-    signed = np.outer(model.facets @ direction, [1, -1]).ravel()
-    slacks = 1 - signed if model.order == SUM else np.concatenate([direction, -direction, [0.0]]).clip(0)
-    reduced = np.concatenate([(heights[order] - threshold) * model.mass[order] / (abs(threshold) + 1e-3), slacks])
-    return _linear_program(view, blocks, rows, reduced, tick)
+    def climb(self, direction: np.ndarray, coefficients: np.ndarray | None = None) -> ExactAnswer:
+        """Solve for the highest blocks until they stay the same. Exact `coefficients` give the first ones' order."""
+        best = self.solve(direction, None if coefficients is None else self._highest(coefficients))
+        while best.value:
+            kept = self._highest(best.direction)
+            direction = self.model.from_native(native_of(self.view.geometry, best.direction[None]))[0]
+            if (higher := self.solve(direction, kept)).value <= best.value:
+                break
+            best = higher
+        return best
 
+    def _highest(self, coefficients: np.ndarray) -> np.ndarray:
+        heights = np.array(
+            (self._native_rows * matrix_of(coefficients[:, None]).numer_denom()[0]).entries(), dtype=object
+        )
+        kept = np.ones(self.view.K, bool)
+        kept[np.argsort(heights)[: self.view.trim]] = False
+        return kept
 
-def _guess_basis(
-    matrix: np.ndarray, target: np.ndarray, capped: int, reduced: np.ndarray
-) -> tuple[list[int], set[int]] | None:
-    """The basis that floats' reduced costs point to, if it is feasible."""
-    basis = np.argsort(np.abs(reduced))[: len(matrix)].tolist()
-    full = set(np.flatnonzero(reduced[:capped] < 0).tolist()).difference(basis)
-    try:
-        values = solve_columns(matrix, basis, target - matrix[:, sorted(full)].sum(axis=1))
-    except ZeroDivisionError:
-        return None
-    return (
-        (basis, full) if all(x >= 0 and (j >= capped or x <= 1) for j, x in zip(basis, values, strict=True)) else None
-    )
+    @cached_property
+    def _native_rows(self) -> fmpz_mat:
+        """Over a common denominator, since integers sort far faster than fractions."""
+        return self.view.exact_rows.numer_denom()[0]
 
+    @cached_property
+    def _normals(self) -> np.ndarray:
+        return self.view.geometry.normals_exactly(slice(None))
 
-def _linear_program(
-    view: View, blocks: list[int], rows: np.ndarray, reduced: np.ndarray, tick: Callable[[], None]
-) -> ExactAnswer:
-    (count, width), middle, by_facets = rows.shape, view.middle, view.geometry.order == SUM
-    point = rows[:middle].sum(axis=0)
-    if by_facets:  # Σ w·row − Σ y·facet = 0, at the cost Σ y, with a column for each sign of a facet.
-        facets = array_of(view.geometry.exact_facets)
-        body = np.hstack([rows.T, np.stack([-facets, facets], axis=1).reshape(-1, width).T])
-        costs = _constant(ONE, 2 * len(facets))
-        basis = [count + 2 * int(i) + (x < 0) for i, x in zip(view.geometry.description.basis, point, strict=True)]
-    else:  # ±Σ w·row + slack − s = 0, at the cost s.
-        body = np.hstack([np.vstack([rows.T, -rows.T]), identity(2 * width), _constant(-ONE, 2 * width, 1)])
-        costs = np.append(_constant(ZERO, 2 * width), ONE)
-        tight = int(np.argmax(np.concatenate([point, -point])))
-        basis = [count + i for i in range(2 * width + 1) if i != tight]
-    matrix = np.vstack([body, np.append(_constant(ONE, count), _constant(ZERO, len(costs)))])
-    costs, target = np.append(_constant(ZERO, count), costs), np.append(_constant(ZERO, len(body)), ONE * middle)
-    start = _guess_basis(matrix, target, count, reduced) or ([*basis, 0], set(range(1, middle)))
-    solution, duals = minimise(matrix, target, costs, count, *start, tick)
-    terms = {blocks[j] if j < count else view.K + j - count: x for j, x in solution.items() if j < count or by_facets}
-    direction = -duals[:width] if by_facets else duals[width:-1] - duals[:width]
-    return ExactAnswer(sum((costs[j] * x for j, x in solution.items()), ZERO) / middle, terms, direction)
+    @cached_property
+    def _program(self) -> Program:
+        """The weights sum to n, so mu can stand in the target, and its digits stay out of the matrix."""
+        view = self.view
+        means, centre = exactly(view.block_means), exactly(view.mu) * view.middle
+        if (
+            self.model.order == SUM
+        ):  # Σ w·Y + Σ y·facet = n·mu, at the cost Σ y, with a column for each sign of a facet.
+            others = np.stack([self._normals, -self._normals], axis=1).reshape(-1, len(centre)).T
+            body, costs = np.hstack([means.T, others]), [ONE] * others.shape[1]
+        else:  # ±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s.
+            products = array_of(matrix_of(self.description.matrix) * matrix_of(np.vstack([means, centre]).T))
+            products = np.vstack([products, -products])
+            body = np.column_stack([products[:, :-1], -identity(len(products)), [ONE] * len(products)])
+            centre, costs = products[:, -1], [ZERO] * len(products) + [ONE]
+        matrix = np.vstack([body, [ONE] * view.K + [ZERO] * len(costs)])
+        return Program(matrix, np.append(centre, ONE * view.middle), np.array([ZERO] * view.K + costs), view.K)
 
+    def _warm_vertex(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray) -> Vertex | None:
+        """The vertex that floats' reduced costs point to, if it is feasible."""
+        if self.model.order == SUM:
+            slacks = 1 - np.outer(self.model.facets @ direction, [1, -1]).ravel()
+        else:
+            slacks = np.concatenate([direction, -direction, [0.0]]).clip(0)
+        variables = np.append(order, self.view.K + np.arange(len(slacks)))
+        basis = variables[np.argsort(np.abs(np.append(excess, slacks)))[: self._program.size]].tolist()
+        at = self._program.vertex(basis, set(order[excess < 0].tolist()).difference(basis))
+        return at if at and self._program.is_feasible(at) else None
 
-def _nearest_point(
-    view: View, blocks: list[int], rows: np.ndarray, duals: np.ndarray, tick: Callable[[], None]
-) -> ExactAnswer:
-    """An active-set method, where <z_j, z_k> = rows[j]·duals[k]."""
-    weights = np.append(_constant(ONE, view.middle), _constant(ZERO, len(blocks) - view.middle))
-    active, point, all_rows = [0], duals[: view.middle].sum(axis=0), matrix_of(rows)
-    while True:
-        tick()
-        heights = np.array((all_rows * matrix_of(point).transpose()).entries(), dtype=object)
-        first, rest = active[0], active[1:]
-        if any(heights[k] != heights[first] for k in rest):
-            edges = duals[rest] - duals[first]
-            gram = matrix_of(rows[rest] - rows[first]) * matrix_of(edges).transpose()
-            moves = gram.solve(fmpq_mat(len(rest), 1, list(heights[first] - heights[rest]))).entries()
-            rates = dict(zip(active, [-sum(moves, ZERO), *moves], strict=True))
-            stops = [(((rate > 0) * ONE - weights[k]) / rate, k) for k, rate in rates.items() if rate]
-            length, blocker = min([(ONE, -1), *stops])
-            weights[active] += np.array(list(rates.values()), dtype=object) * length
-            point = point + array_of(fmpq_mat(1, len(rest), moves) * matrix_of(edges) * length)[0]
-            active = [k for k in active if k != blocker]
-            continue
-        gain, entering = max(((heights[first] - heights[k]) * (1 - 2 * weights[k]), k) for k in range(len(blocks)))
-        if gain <= 0:
-            length = root_up(weights.dot(heights))
-            terms = {blocks[k]: weight for k, weight in enumerate(weights) if weight}
-            return ExactAnswer(length / view.middle, terms, point / length if length else point * ZERO)
-        active.append(entering)
+    def _cold_vertex(self, blocks: list[int]) -> Vertex:
+        """Full weight on some blocks, and the multipliers or slacks that then balance the equations."""
+        program, K, first, full = self._program, self.view.K, blocks[0], set(blocks[1:])
+        by_facets = self.model.order == SUM
+        basis = (K + (2 * self.description.basis if by_facets else np.arange(program.size - 1))).tolist()
+        trial = program.vertex([*basis, first], full)
+        assert trial is not None
+        values = trial.values[:-1]
+        if by_facets:
+            basis = [j + (value < 0) for j, value in zip(basis, values, strict=True)]
+        else:
+            basis[values.index(min(values))] = K + len(basis)
+        at = program.vertex([*basis, first], full)
+        assert at is not None
+        return at
+
+    def _linear_program(
+        self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational
+    ) -> ExactAnswer:
+        program, K, middle, by_facets = self._program, self.view.K, self.view.middle, self.model.order == SUM
+        at = self._warm_vertex(order, excess, direction) or self._cold_vertex(order[:middle].tolist())
+        program.minimise(at, self.tick, [*order.tolist(), *range(K, len(program.scales))], goal * middle or None)
+        value = program.value(at) / middle
+        terms = {j: weight for j, weight in program.solution(at).items() if j < K or by_facets}
+        if goal and value <= goal:
+            return ExactAnswer(value, terms, np.zeros(0))
+        duals = program.duals(at)[:-1]
+        width = len(duals) // 2
+        best = self._normals[self.description.basis].dot(duals) if by_facets else duals[:width] - duals[width:]
+        return ExactAnswer(value, terms, best)
+
+    @cached_property
+    def _points(self) -> tuple[NearestPoint, Rational, Rational]:
+        """The blocks in integers, and what the rows and the duals were multiplied by."""
+        offsets = matrix_of(self.view.exact_offsets)
+        rows, row_scale = (offsets * matrix_of(self.description.matrix.T)).numer_denom()
+        duals, dual_scale = offsets.numer_denom() if self.description.kind == "metric" else (rows, row_scale)
+        return NearestPoint(rows, duals), row_scale * ONE, dual_scale * ONE
+
+    def _nearest_point(self, order: np.ndarray, excess: np.ndarray, goal: Rational) -> ExactAnswer:
+        (points, row_scale, dual_scale), middle = self._points, self.view.middle
+        nearest_first = np.argsort(np.abs(excess))[: min((np.abs(excess) < _TIED).sum(), self.model.width + 1)]
+        active = points.independent(order[nearest_first].tolist())
+        full = set(order[excess < 0].tolist()).difference(active)
+        if not 0 <= middle - len(full) <= len(active):
+            active, full = order[:1].tolist(), set(order[1:middle].tolist())
+        scale = row_scale * dual_scale
+        found = points.solve(order.tolist(), full, active, middle - len(full), (goal * middle) ** 2 * scale, self.tick)
+        length = root_up(found.square / scale)
+        if goal and length <= goal * middle:
+            return ExactAnswer(length / middle, found.weights, np.zeros(0))
+        shrink = 1 / (length * found.denominator * dual_scale) if length else ZERO
+        best = found.point * shrink
+        if self.description.kind == "metric":  # A part that S cannot see may be too large for floats to cancel.
+            best = self.view.geometry.on_basis(best[None])[0]
+        return ExactAnswer(length / middle, found.weights, best)

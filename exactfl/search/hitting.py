@@ -11,10 +11,11 @@ from exactfl.certificate.lanes import (
     Pointer,
     shift,
 )
-from exactfl.certificate.stream import CLOSE, DEFER, DROPPED, FREE
+from exactfl.certificate.stream import CLOSE, DROPPED, FREE
 from exactfl.search import oracle
-from exactfl.search.branching import Stack, goal_of, lowest_free, report, split, take_other_branch
+from exactfl.search.branching import Stack, defer, goal_of, lowest_free, report, split, take_other_branch
 from exactfl.search.lattice import Lattice, follow_lattice
+from exactfl.search.lemmas import follow_lemmas
 from exactfl.search.model import WORK, Oracle
 from exactfl.search.separation import separable
 from exactfl.search.vectors import combine, copy
@@ -74,7 +75,7 @@ def _possible(o: Oracle, out: Writer, blocks: Blocks, stack: Stack, lattice: Lat
         return False
     if impossible(blocks) or not separable(stack.separation, _sides(stack, depth), blocks, out, o.scratch, o.work):
         return False
-    return not impossible(blocks)
+    return follow_lemmas(stack.lemmas, blocks, out, o.work) and not impossible(blocks)
 
 
 @step
@@ -106,7 +107,7 @@ def _branch_on_core(
     inherits, alive = level > 0, _possible(o, out, blocks, stack, lattice, depth, stack.marks[depth] if level else -1)
     while alive:
         if exhausted(out, o.work[WORK], stack.most_suspects) or level + 2 >= stack.levels:
-            write(out, DEFER, 0)
+            defer(o, out, stack, -1)
             return depth
         if inherits:
             oracle.clone(o, state, shift(state, -o.state_size))

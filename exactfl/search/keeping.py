@@ -19,9 +19,10 @@ from exactfl.certificate.lanes import (
     splat,
     write_single,
 )
-from exactfl.certificate.stream import BASE, CLOSE, DEFER, DROPPED, FREE, KEPT, STEP
+from exactfl.certificate.stream import BASE, CLOSE, DROPPED, FREE, KEPT, STEP
 from exactfl.search import nearest, oracle, simplex
-from exactfl.search.branching import Stack, goal_of, lowest_free, report, split, take_other_branch
+from exactfl.search.branching import Stack, defer, goal_of, lowest_free, report, split, take_other_branch
+from exactfl.search.lemmas import follow_lemmas
 from exactfl.search.model import OPEN, WORK, Oracle
 from exactfl.search.writer import LENGTH, NODES, Writer, draft_narrow, exhausted, write, write_core
 
@@ -90,10 +91,10 @@ def keep_until_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
         fresh = False
         if closed:
             pass
-        elif impossible(blocks):
+        elif not follow_lemmas(stack.lemmas, blocks, out, o.work) or impossible(blocks):
             write(out, CLOSE, 0)
         elif exhausted(out, o.work[WORK], stack.most_suspects) or level + 1 == stack.levels:
-            write(out, DEFER, 0)
+            defer(o, out, stack, -1)
         elif drops_left(blocks) == 0 or blocks.counts[KEPT] >= o.K - o.trim:
             everything = drops_left(blocks) == 0
             if level < started_at:

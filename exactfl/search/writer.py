@@ -1,4 +1,4 @@
-"""Writing a chunk: instructions, cores in the shortest form that will pass, and the leaves that floats cannot close."""
+"""Writing a chunk: its instructions, and its cores in the shortest form that will pass."""
 
 from __future__ import annotations
 
@@ -9,9 +9,19 @@ import numpy as np
 from exactfl.certificate.cores import Terms, is_core
 from exactfl.certificate.jit import step
 from exactfl.certificate.lanes import Pointer, write_double
-from exactfl.certificate.stream import NARROW, NARROW_INDICES, NARROW_ONE, OPCODE_BITS, WIDE
+from exactfl.certificate.stream import (
+    MAX_CHUNK_CASE_BYTES,
+    NARROW,
+    NARROW_INDICES,
+    NARROW_ONE,
+    OPCODE_BITS,
+    WIDE,
+    case_bytes,
+)
+from exactfl.certificate.tree import TreeChecker
 
-LENGTH, NODES, SUSPECTS, OPENED = range(4)
+CHUNK_WORDS = 1 << 21
+LENGTH, NODES, SUSPECTS, OPENED, GAPS = range(5)  # The places in a tally.
 
 
 class Writer(NamedTuple):
@@ -23,6 +33,29 @@ class Writer(NamedTuple):
     careful: bool  # Check every core as it is written, and trust no tableau.
 
 
+class Page:
+    """Room for the words of one chunk."""
+
+    def __init__(self, checker: TreeChecker, cases: int, budget: float, careful: bool) -> None:
+        K, self.careful = checker.view.K, careful
+        self.limit = int(min(CHUNK_WORDS, max(budget / 2, 1 << 12))) + 8 * (K + checker.core_terms)
+        self.most_open = most_cases(K)
+        self.words, self.tally = np.empty(self.limit + cases + 8 * K + 2000, np.uint32), np.zeros(5, np.int64)
+
+    def cleared(self, budget: float) -> tuple[np.ndarray, np.ndarray, tuple[int, float, int, bool]]:
+        """What a kernel makes its `Writer` from."""
+        self.tally[:] = 0
+        return self.words, self.tally, (self.limit, float(budget), self.most_open, self.careful)
+
+    def written(self) -> np.ndarray:
+        return self.words[: self.tally[LENGTH]].copy()
+
+
+def most_cases(K: int) -> int:
+    """How many cases a chunk takes, and about how many it opens, with a margin below what the checker allows."""
+    return MAX_CHUNK_CASE_BYTES // case_bytes(K) // 4
+
+
 @step
 def write(out: Writer, opcode: int, argument: int) -> None:
     out.words[out.tally[LENGTH]] = opcode | argument << OPCODE_BITS
@@ -31,10 +64,10 @@ def write(out: Writer, opcode: int, argument: int) -> None:
 
 @step
 def exhausted(out: Writer, work: float, most_suspects: int) -> bool:
-    """Never before the first node, so that every chunk makes progress."""
+    """Never before the second node, by which a case has surely made progress."""
     tally = out.tally
     full = work > out.budget or 2 * tally[LENGTH] > out.limit or tally[OPENED] > out.most_open
-    return tally[NODES] > 0 and (full or tally[SUSPECTS] >= most_suspects)
+    return (full and tally[NODES] > 1) or tally[SUSPECTS] >= most_suspects
 
 
 @step

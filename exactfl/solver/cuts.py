@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from exactfl.certificate.bounds import exact_trimmed_means
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import View
 from exactfl.certificate.rationals import enclose, exactly, floats, nearest, power_of_two
 from exactfl.search.chart import Chart
+from exactfl.search.exact_oracle import ExactOracle
 from exactfl.search.model import Model
-
-
-def coefficients_of(geometry: Geometry, native: np.ndarray) -> np.ndarray:
-    """Native directions as a certificate states them."""
-    if geometry.kind != "metric":
-        return native
-    coefficients = np.zeros((len(native), geometry.coefficients))
-    coefficients[:, geometry.description.basis] = native @ geometry.whitener.T
-    return coefficients
-
-
-def native_of(geometry: Geometry, coefficients: np.ndarray) -> np.ndarray:
-    if geometry.kind != "metric":
-        return floats(coefficients)
-    enclosed = enclose(coefficients)
-    return enclosed.times(geometry.map).high
+from exactfl.search.native import coefficients_of, native_of
 
 
 class Cuts:
@@ -81,6 +69,11 @@ class Cuts:
         shift = self.model.from_native(np.ldexp(rows.high[0], exponents[0] - self.model.unit))
         return shift if self.basis is None else shift @ self.basis
 
+    def oracle_at(self, view: View, tick: Callable[[], None]) -> ExactOracle:
+        """The exact oracle at another point. It moves the model's arrays there."""
+        self.model.moved(self.shift_of(self.locate(view.mu)))
+        return ExactOracle(view, self.model, tick)
+
     def _append(self, rows: np.ndarray) -> None:
         if self.count + len(rows) > len(self._rows):
             self._rows = np.concatenate([self._rows, np.empty((self.count + len(rows), self._rows.shape[1]))])
@@ -93,8 +86,8 @@ class Cuts:
 
     def add(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> list[int]:
         """Add the directions that are new, given their values at x. Returns the numbers of them all."""
-        finite = np.abs(values) < 1e100
-        rows = self._as_rows(directions[finite], values[finite], x)
+        usable = np.abs(values) < 1e100
+        rows = self._as_rows(np.where(usable[:, None], directions, 0.0), np.where(usable, values, 0.0), x)
         keys = (rows[:, self.model.width : -1] @ self._fingerprint + rows[:, -1]).round(13).tolist()
         fresh: list[int] = []
         numbers, known, reach = [], self.count, np.abs(x).sum()
@@ -117,7 +110,7 @@ class Cuts:
         turn = 1 - self.directions[near] @ self.directions[fresh].T
         misfit = np.abs(values[fresh] * (1 - turn) - values[near, None])
         stale = ((turn < 0.02) & (misfit <= values[fresh] * (0.1 * turn + 2.0**-48) + noise / 4)).any(axis=1)
-        self.retire(np.array(list(set(near[stale].tolist()).difference(fresh, self.exact)), np.int64))
+        self.retire(np.array(list(set(near[stale].tolist()).difference(fresh)), np.int64))
 
     def add_exact(self, coefficients: list[np.ndarray]) -> None:
         """Add directions in S whose trimmed means only exact arithmetic gets right."""

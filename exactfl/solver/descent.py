@@ -13,16 +13,18 @@ from scipy.optimize import nnls
 
 from exactfl.backends import Backend
 from exactfl.certificate.geometry import EUCLIDEAN
+from exactfl.certificate.rationals import exactly, floats, nearest, rational
 from exactfl.search.curvature import curvature
-from exactfl.search.local import Maxima, local_maxima, wander
+from exactfl.search.local import local_maxima, wander
 from exactfl.solver.cuts import Cuts
-from exactfl.solver.refinement import sharpen
+from exactfl.solver.exact_master import exact_master
 from exactfl.solver.session import Session
 
 _SLICE = 2e7  # Units of work between looks at the clock.
 _VALLEY_STEP, _LONGEST_STEP = 16.0, 64.0
 _NEAR = 0.9  # A direction this close to the level may matter later.
-_MOST_STEPS, _MOST_EXACT_STEPS = 3000, 100
+_MOST_STEPS, _MOST_MASTER_STEPS = 3000, 300
+_EXACT_WORK = 1e6
 _JOBS_AT_ONCE = 8
 _CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
 
@@ -33,7 +35,7 @@ class Descent:
         self.x = np.zeros(cuts.dimension)
         self.support, self.weights = np.zeros(0, np.int64), np.zeros(0)
         self.work = 0.0
-        self._seed, self._exact_only = 0, False
+        self._seed = 0
         self._step_size = 1.0
         self._hessian: np.ndarray | None = None
         self._in_master = np.zeros(0, np.int64)
@@ -43,17 +45,15 @@ class Descent:
     def level(self) -> float:
         return self.cuts.level(self.x)
 
-    def climb(self, x: np.ndarray, starts: np.ndarray, *, ascend: bool = True) -> tuple[Maxima, list[int]]:
-        """Add the cuts that the starts lead to at x, and return them in the same order, with their numbers."""
-        arrays, parts, numbers = self.model.moved(self.cuts.shift_of(x)), [], []
+    def climb(self, x: np.ndarray, starts: np.ndarray, *, ascend: bool = True) -> list[int]:
+        """Add the cuts that the starts lead to at x, and return their numbers in the same order."""
+        arrays, numbers = self.model.moved(self.cuts.shift_of(x)), []
         while len(starts):
             self.session.tick()
             found = local_maxima(arrays, starts, ascend=ascend, budget=_SLICE)
-            parts.append((found.directions[: found.done], found.values[: found.done]))
-            numbers += self.cuts.add(*parts[-1], x)
+            numbers += self.cuts.add(found.directions[: found.done], found.values[: found.done], x)
             starts, self.work = starts[found.done :], self.work + found.work
-        directions, values = map(np.concatenate, zip(*parts, strict=True))
-        return Maxima(directions, values, len(values), 0.0), numbers
+        return numbers
 
     def explore(self, budget: float) -> bool:
         """Search widely at the present point. True if that raises the level."""
@@ -75,18 +75,34 @@ class Descent:
         self._seed += count
         return self.level > before * (1 + 0.1 * self.session.tol) + self.noise
 
-    def _climb_exactly(self, x: np.ndarray) -> None:
-        sharpen(
-            self.cuts, self.session.view(self.cuts.point_of(x)), self.cuts.directions[self.support], self.session.tick
-        )
+    def _climb_exactly(self, x: np.ndarray, numbers: list[int]) -> list[int]:
+        """Add the exact cuts that some cuts lead to at x, and return their numbers."""
+        cuts, first = self.cuts, self.cuts.count
+        oracle = cuts.oracle_at(self.session.view(cuts.point_of(x)), self.session.tick)
+        cuts.add_exact([oracle.climb(cuts.directions[number], cuts.exact.get(number)).direction for number in numbers])
+        self.work += len(numbers) * _EXACT_WORK
+        return list(range(first, cuts.count))
 
-    def distrust_floats(self, *, every_cut: bool) -> None:
-        """Replace the active cuts by exact ones. With `every_cut`, the next `converge` uses no others."""
-        self._climb_exactly(self.x)
-        rounded = set(range(self.cuts.count) if every_cut else self.support.tolist()).difference(self.cuts.exact)
-        self.cuts.retire(np.array(list(rounded), np.int64))
-        if every_cut:
-            self._exact_only, self._hessian, self._step_size = True, None, 1.0
+    def _climb_from_cuts(self, x: np.ndarray, numbers: list[int]) -> np.ndarray:
+        """The cuts that some cuts lead to at x. An exact one climbs exactly, if floats cannot even match it."""
+        cuts = self.cuts
+        reached = np.array(self.climb(x, cuts.directions[numbers]))
+        if cuts.exact:
+            values = cuts.values(x)
+            places = [
+                i
+                for i, number in enumerate(numbers)
+                if number in cuts.exact and values[reached[i]] <= values[number] + self.noise
+            ]
+            if places:
+                reached[places] = self._climb_exactly(x, [numbers[i] for i in places])
+        return reached
+
+    def distrust_floats(self) -> None:
+        """Replace the active cuts by exact ones."""
+        if rounded := [number for number in self.support.tolist() if number not in self.cuts.exact]:
+            self._climb_exactly(self.x, rounded)
+            self.cuts.retire(np.array(rounded))
 
     def _proximal_step(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """min ‖step‖²_metric + (model at x + step)², in units of the level: a least-distance problem, so one NNLS."""
@@ -146,8 +162,7 @@ class Descent:
         cuts, end = self.cuts, self.work + budget
         idle, misses, least, lowest = 0, 0, np.inf, np.inf
         most = min(cuts.dimension, self.model.K) + 6  # Starts per step. With few blocks, more would repeat a choice.
-        exact_only, self._exact_only = self._exact_only, False
-        for _ in range(_MOST_EXACT_STEPS if exact_only else _MOST_STEPS):
+        for _ in range(_MOST_STEPS):
             level = self.level
             if level <= self.noise or self.work > end:
                 return
@@ -172,28 +187,48 @@ class Descent:
                 trial = self._follow_valley(trial, level)
             predicted = cuts.level(trial)
             starts = dict.fromkeys([*self.support[:most].tolist(), *cuts.highest(trial, most).tolist()])
-            if exact_only:
-                self._climb_exactly(trial)
-            else:
-                found, fresh = self.climb(trial, cuts.directions[list(starts)])
+            fresh = self._climb_from_cuts(trial, list(starts))
             level, reached = self.level, cuts.level(trial)
             blur = 2.0**-49 * level + self.noise / 4
             if reached <= level - 0.05 * (level - predicted) + blur:
                 good = self._hessian is not None or reached <= level - 0.6 * (level - predicted) + blur
                 self.x, self._step_size, misses = trial, min(self._step_size * (3 if good else 1), _LONGEST_STEP), 0
-                if self.model.order == EUCLIDEAN and not exact_only:
-                    cuts.retire_stale(fresh, trial, self.noise)
-                    self._bend(found)
+                if self.model.order == EUCLIDEAN:
+                    cuts.retire_stale(fresh.tolist(), trial, self.noise)
+                    self._bend(fresh[: len(self.support)])
             else:  # One miss is normal: its cuts correct the next step.
                 self._step_size, misses = max(self._step_size * (0.5 if misses else 1), 1e-3), misses + 1
 
-    def _bend(self, found: Maxima) -> None:
-        count, self._hessian = len(self.support), None
-        if (found.values[:count] > self.level / 2).all():  # Far below the level, a face's curvature misleads.
-            directions = np.ascontiguousarray(found.directions[:count])
-            hessian = curvature(self.model.arrays, directions, found.values[:count], self.weights)
+    def _bend(self, active: np.ndarray) -> None:
+        values, self._hessian = self.cuts.values(self.x)[active], None
+        if (values > self.level / 2).all():  # Far below the level, a face's curvature misleads.
+            hessian = curvature(self.model.arrays, self.cuts.directions[active], values, self.weights)
             basis = self.cuts.basis
             self._hessian = hessian if basis is None else basis.T @ hessian @ basis
+
+    def converge_by_master(self, tolerance: float) -> None:
+        """Plain cutting planes with an exact master. They are slow, but cross a valley too flat for proximal steps."""
+        cuts, most = self.cuts, self.cuts.dimension + 2
+        numbers = list(dict.fromkeys([*self.support.tolist(), *cuts.highest(self.x, 2 * most).tolist()]))
+        likely: list[int] = []
+        reach, tick = rational(self.level * 2.0**-20), self.session.tick
+        for _ in range(_MOST_MASTER_STEPS):
+            optimum = exact_master(
+                exactly(cuts.slopes[numbers]), exactly(cuts.values(self.x)[numbers]), reach, likely, tick
+            )
+            used, step = [numbers[i] for i in optimum.weights], floats(optimum.x)
+            if optimum.value:
+                self.support, self.weights = np.array(used), floats(np.array(list(optimum.weights.values())))
+            if self.level - nearest(optimum.value) <= tolerance * self.level + self.noise / 2:
+                return
+            fresh = []
+            for trial in self.x + np.outer([1.0, 0.25, 1 / 32], step):  # The nearer points steady it.
+                fresh += self._climb_from_cuts(
+                    trial, list(dict.fromkeys([*used, *cuts.highest(trial, most).tolist()]))
+                ).tolist()
+                self.x = trial if cuts.level(trial) < self.level else self.x
+            numbers, likely = list(dict.fromkeys([*used, *fresh, *numbers]))[: 40 * most], list(range(len(used)))
+            self.session.rounds += 1
 
     def consult_backend(self) -> None:
         """Have the outside solver do the oracle for the active choices of blocks, and price the cuts."""

@@ -48,7 +48,7 @@ def exact_master(
     assert basis is not None
     while True:
         costs = np.concatenate([-heights, [ZERO], np.full(2 * width, reach)])
-        solution, duals = minimise(matrix, target, costs, 0, basis, set(), tick)
+        solution, duals = minimise(matrix, target, costs, basis, tick)
         if max(solution) <= count:
             return ExactOptimum(duals[:-1], -duals[-1], {j: weight for j, weight in solution.items() if j < count})
         reach *= 64

@@ -133,7 +133,7 @@ class _End:
 
     def _solve(self) -> View:
         """The view from the program's optimum."""
-        _, self.x = minimise(self.columns, self.target, self.costs, 0, self.basis, set(), self._before_pivot)
+        _, self.x = minimise(self.columns, self.target, self.costs, self.basis, self._before_pivot)
         optimum = self.x.dot(self.target)
         if optimum != self.optimum:  # Only after progress, so that it cannot cycle.
             self._forget_slack_cuts()

@@ -11,7 +11,17 @@ from exactfl.backends import Backend
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import LowerBound, UpperBound
 from exactfl.certificate.geometry import View, exact_batches
-from exactfl.certificate.rationals import Budget, Rational, array_of, exactly, floats, matrix_of, power_of_two, rational
+from exactfl.certificate.rationals import (
+    Budget,
+    Rational,
+    array_of,
+    exactly,
+    exponent_of,
+    floats,
+    matrix_of,
+    power_of_two,
+    rational,
+)
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.solver import scales
@@ -148,7 +158,7 @@ def _solve_exactly(
     for part in exact_batches(len(members), len(view.mu)):
         session.tick()
         slopes.append(array_of(matrix_of(matrix[members[part]]) * exact_lift) * signs[part, None])
-    reach = power_of_two(scales.exponent_of(rational(1e-9) * size + scales.rounding(view)))
+    reach = power_of_two(exponent_of(rational(1e-9) * size + scales.rounding(view)))
     optimum = exact_master(np.vstack(slopes), heights, reach, list(map(cuts.index, priced)), session.tick)
     if optimum.value:
         used = list(optimum.weights)

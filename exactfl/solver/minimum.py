@@ -172,8 +172,8 @@ class Minimiser:
                 break
             if descent.model.order != EUCLIDEAN:
                 return self._propose_exactly(descent, view)
-            descent.distrust_floats(every_cut=attempt > 0)
-            descent.converge(0.1 * session.tol)
+            descent.distrust_floats()
+            (descent.converge if attempt < 2 else descent.converge_by_master)(0.1 * session.tol)
         return view, level
 
     def _absorb(self, descent: Descent, view: View, level: Rational, violations: list[Violation]) -> Descent:
@@ -232,7 +232,14 @@ class Minimiser:
             lower, noise = session.best.lower.value, scales.noise(view, level)
             room = rational(session.tol) * lower
             exact = session.exact and settled
-            radius = level if exact else max(lower + room * 7 / 8, level + margin * (room / 16 + noise))
+            radius = (
+                level
+                if exact
+                else max(
+                    lower + room * 7 / 8 + scales.noise(view, level + 4 * noise) * 11 / 4,
+                    level + margin * (room / 16 + noise),
+                )
+            )
             proofs = Proofs(
                 session, self.chart, view, max(level, self._value(2.0**-8) / view.middle), self.highest_directions()
             )
@@ -244,4 +251,5 @@ class Minimiser:
             descent = self._absorb(descent, view, level, violations)
             # Floats may be too coarse to see a true violation. A wider margin then ends the loop.
             margin = 2 * margin if self._level_at(descent, view) <= level else 1
-            effort = max(min(3 * effort, 4 * first_effort + proofs.work), effort, 0.3 * proofs.work)
+            if any(violation.directions for violation in violations):  # Otherwise more search in floats is no help.
+                effort = max(min(3 * effort, 4 * first_effort + proofs.work), effort, 0.3 * proofs.work)

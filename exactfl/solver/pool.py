@@ -10,8 +10,8 @@ from exactfl.certificate import bounds
 from exactfl.certificate.claim import LowerBound
 from exactfl.certificate.directions import Directions
 from exactfl.certificate.geometry import Geometry, View
-from exactfl.certificate.rationals import ZERO, Rational, exactly, floats, power_of_two
-from exactfl.solver import scales, value
+from exactfl.certificate.rationals import ZERO, Rational, exactly, exponent_of, floats, power_of_two
+from exactfl.solver import value
 from exactfl.solver.cuts import coefficients_of, native_of
 from exactfl.solver.session import Session
 
@@ -41,7 +41,7 @@ def directions_of(geometry: Geometry, lower: LowerBound, *, balance: bool = Fals
     rows = exactly(lower.directions)
     rows = np.vstack([rows, -rows.sum(axis=0)]) if balance else rows
     sizes = np.abs(rows).max(axis=1)
-    factors = [power_of_two(-scales.exponent_of(size)) for size in sizes if size]
+    factors = [power_of_two(-exponent_of(size)) for size in sizes if size]
     return Directions(rows[sizes != ZERO] * np.array(factors, dtype=object)[:, None])
 
 

@@ -37,7 +37,7 @@ class Reporter:
                 self._draw(snapshot)
 
     def _draw(self, snapshot: Snapshot) -> None:
-        from tqdm.auto import tqdm
+        from tqdm import tqdm
 
         if self._bar is None:
             self._bar = tqdm(total=1.0, leave=False, bar_format="{bar:12} {desc}")

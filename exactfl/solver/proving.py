@@ -132,7 +132,8 @@ class Proofs:
     def _forecast(self, search: CompleteSearch, seconds: float) -> float:
         """The seconds that a search has left, from a sample of at most `seconds`."""
         session, end = self.session, self.session.elapsed + seconds
-        left = work_left(search, lambda: session.elapsed > end) * search.seconds / max(search.work, 1.0)
+        work = min(work_left(search, lambda: session.elapsed > end), search.most_work_left)
+        left = work * search.seconds / max(search.work, 1.0)
         self._finish_at, self._estimate_at = session.elapsed + left, 2 * session.elapsed + _FIRST_ESTIMATE_SECONDS
         if left > _LONG_SECONDS and session.remaining > _LONG_SECONDS and not session.warned:
             session.warned = True

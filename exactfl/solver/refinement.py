@@ -8,8 +8,16 @@ import numpy as np
 
 from exactfl.certificate.bounds import exact_trimmed_means
 from exactfl.certificate.geometry import View
-from exactfl.certificate.rationals import ZERO, Rational, array_of, exactly, matrix_of, power_of_two, rational
-from exactfl.search.exact_oracle import exact_oracle
+from exactfl.certificate.rationals import (
+    ZERO,
+    Rational,
+    array_of,
+    exactly,
+    exponent_of,
+    matrix_of,
+    power_of_two,
+    rational,
+)
 from exactfl.solver import scales
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.exact_master import exact_master
@@ -18,9 +26,9 @@ from exactfl.solver.session import Session
 
 def sharpen(cuts: Cuts, view: View, directions: np.ndarray, tick: Callable[[], None], floor: Rational = ZERO) -> bool:
     """Solve the oracle exactly for the highest blocks along each direction. True if a cut is above the floor."""
-    cuts.model.moved(cuts.shift_of(cuts.locate(view.mu)))
+    oracle = cuts.oracle_at(view, tick)
     choices = {frozenset(np.argsort(cuts.model.heights(v))[view.trim :].tolist()): v for v in directions}
-    answers = [exact_oracle(view, cuts.model, direction, tick) for direction in choices.values()]
+    answers = map(oracle.solve, choices.values())
     higher = [answer.direction for answer in answers if answer.value > floor]
     cuts.add_exact(higher)
     return bool(higher)
@@ -40,7 +48,7 @@ def exact_optimum(
     )
     onto = (lift * geometry.exact_map).transpose()
     x = cuts.locate(view.mu)
-    reach = power_of_two(scales.exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
+    reach = power_of_two(exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
     rounded = [number for number in support.tolist() if number not in cuts.exact]
     sharpen(cuts, view, cuts.directions[rounded], session.tick)
     while True:

@@ -5,16 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.geometry import View, norms_up
-from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
+from exactfl.certificate.rationals import ZERO, Rational, exponent_of, floats, power_of_two, rational
 from exactfl.search.local import wander
 from exactfl.search.model import NUMPY_ORDERS, Model
 
 _NOISE, _NEAR_ZERO = power_of_two(-48), power_of_two(-30)
 _SURELY_POSITIVE, _GUESS_WORK = 2.0**-40, 3e5
-
-
-def exponent_of(value: Rational) -> int:
-    return int(value.p.bit_length() - value.q.bit_length())
 
 
 def ranked_norm(view: View, rank: int) -> Rational:

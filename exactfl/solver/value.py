@@ -9,7 +9,7 @@ from exactfl.certificate.directions import Directions, enclosed_slopes
 from exactfl.certificate.geometry import View
 from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
 from exactfl.search.chart import Chart
-from exactfl.search.exact_oracle import exact_oracle
+from exactfl.search.exact_oracle import ExactOracle
 from exactfl.search.local import local_maxima, wander
 from exactfl.search.model import Model
 from exactfl.search.pieces import Violation
@@ -58,7 +58,7 @@ def _climb(
     hoped = level * (1 - rational(session.tol) / 8) - scales.noise(view, level)
     lower = proved_lower(session, view, coefficients_of(view.geometry, native[:1]), hoped, balance=False)
     if lower.value < hoped:
-        answer = exact_oracle(view, model, directions[0], session.tick)
+        answer = ExactOracle(view, model, session.tick).solve(directions[0])
         lower = proved_lower(session, view, answer.direction[None], hoped, balance=False)
     session.offer_lower(lower)
     return native, level
