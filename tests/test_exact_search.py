@@ -96,8 +96,16 @@ def test_near_ties_beside_outliers_at_31_blocks(seed):
     assert fault(trial, solve(trial), brute=False) is None
 
 
-@pytest.mark.parametrize(("trial", "tol"), [(make_trial(4523, scale="outliers"), 1e-9), (make_trial(2343), 1e-12)])
-def test_a_valley_that_outliers_barely_tilt(trial, tol):
+@pytest.mark.parametrize(
+    ("trial", "tol"),
+    [
+        pytest.param(make_trial(4523, scale="outliers"), 1e-9, id="a valley that outliers barely tilt"),
+        pytest.param(make_trial(2343), 1e-12, id="a curved valley"),
+        pytest.param(make_trial(5488, scale="outliers"), 1e-9, id="nearly parallel exact cuts"),
+        pytest.param(make_trial(3836), 1e-12, id="an optimum far below the first unit"),
+    ],
+)
+def test_descents_that_floats_cannot_finish(trial, tol):
     result = solve(trial, tol=tol)
     assert fault(trial, result, brute=False) is None and second_checker_fault(result) is None
 

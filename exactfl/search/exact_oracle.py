@@ -47,9 +47,12 @@ class ExactOracle:
 
     def climb(self, direction: np.ndarray, coefficients: np.ndarray | None = None) -> ExactAnswer:
         """Solve for the highest blocks until they stay the same. Exact `coefficients` give the first ones' order."""
-        best = self.solve(direction, None if coefficients is None else self._highest(coefficients))
+        kept = None if coefficients is None else self._highest(coefficients)
+        best = self.solve(direction, kept)
         while best.value:
-            kept = self._highest(best.direction)
+            before, kept = kept, self._highest(best.direction)
+            if before is not None and (kept == before).all():
+                break
             direction = self.model.from_native(native_of(self.view.geometry, best.direction[None]))[0]
             if (higher := self.solve(direction, kept)).value <= best.value:
                 break

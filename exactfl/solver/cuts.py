@@ -109,7 +109,8 @@ class Cuts:
         near = np.flatnonzero(values > 0.9 * values[fresh].min(initial=np.inf))
         turn = 1 - self.directions[near] @ self.directions[fresh].T
         misfit = np.abs(values[fresh] * (1 - turn) - values[near, None])
-        stale = ((turn < 0.02) & (misfit <= values[fresh] * (0.1 * turn + 2.0**-48) + noise / 4)).any(axis=1)
+        leeway = np.where(np.isin(near, list(self.exact)), 1e-6, 0.1)[:, None]  # An exact cut is dear to find again.
+        stale = ((turn < 0.02) & (misfit <= values[fresh] * (leeway * turn + 2.0**-48) + noise / 4)).any(axis=1)
         self.retire(np.array(list(set(near[stale].tolist()).difference(fresh)), np.int64))
 
     def add_exact(self, coefficients: list[np.ndarray]) -> None:

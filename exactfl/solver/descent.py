@@ -9,7 +9,6 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-from scipy.optimize import nnls
 
 from exactfl.backends import Backend
 from exactfl.certificate.geometry import EUCLIDEAN
@@ -19,14 +18,34 @@ from exactfl.search.local import local_maxima, wander
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.exact_master import exact_master
 from exactfl.solver.session import Session
+from exactfl.solver.steps import VALLEY_STEP, proximal_step, valley_move
 
 _SLICE = 2e7  # Units of work between looks at the clock.
-_VALLEY_STEP, _LONGEST_STEP = 16.0, 64.0
+_SHORTEST_STEP, _LONGEST_STEP = 1e-3, 64.0
 _NEAR = 0.9  # A direction this close to the level may matter later.
 _MOST_STEPS, _MOST_MASTER_STEPS = 3000, 300
 _EXACT_WORK = 1e6
 _JOBS_AT_ONCE = 8
 _CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
+
+
+def _distinct(*numbers: np.ndarray) -> list[int]:
+    return list(dict.fromkeys(np.concatenate(numbers).tolist()))
+
+
+class _Progress:
+    """Counts the steps since the shortfall last fell."""
+
+    idle, least_shortfall, _lowest_level = 0, np.inf, np.inf
+
+    def note(self, level: float, shortfall: float) -> None:
+        if shortfall < 0.9 * self.least_shortfall:
+            self.idle, self.least_shortfall = 0, shortfall
+        elif level < self._lowest_level - shortfall / 1e3:  # Along a flat valley only the level falls.
+            self.idle = min(self.idle + 1, 2)
+        else:
+            self.idle += 1
+        self._lowest_level = min(self._lowest_level, level)
 
 
 class Descent:
@@ -83,19 +102,17 @@ class Descent:
         self.work += len(numbers) * _EXACT_WORK
         return list(range(first, cuts.count))
 
-    def _climb_from_cuts(self, x: np.ndarray, numbers: list[int]) -> np.ndarray:
-        """The cuts that some cuts lead to at x. An exact one climbs exactly, if floats cannot even match it."""
+    def _climb_at(self, x: np.ndarray) -> np.ndarray:
+        """Climb at x from the active cuts, and then from the highest there. Returns the cuts reached, in that order."""
         cuts = self.cuts
-        reached = np.array(self.climb(x, cuts.directions[numbers]))
-        if cuts.exact:
-            values = cuts.values(x)
-            places = [
-                i
-                for i, number in enumerate(numbers)
-                if number in cuts.exact and values[reached[i]] <= values[number] + self.noise
-            ]
-            if places:
-                reached[places] = self._climb_exactly(x, [numbers[i] for i in places])
+        most = min(cuts.dimension, self.model.K) + 6  # With few blocks, more starts would repeat a choice.
+        starts = _distinct(self.support[:most], cuts.highest(x, most))
+        reached = np.array(self.climb(x, cuts.directions[starts]))
+        if cuts.exact:  # An exact cut that floats cannot even match must climb exactly, which is slow.
+            values, leading = cuts.values(x), starts[: len(self.support) + 2]
+            unmatched = values[reached[: len(leading)]] <= values[leading] + self.noise
+            if len(places := np.flatnonzero(np.isin(leading, list(cuts.exact)) & unmatched)):
+                reached[places] = self._climb_exactly(x, [starts[place] for place in places])
         return reached
 
     def distrust_floats(self) -> None:
@@ -103,52 +120,6 @@ class Descent:
         if rounded := [number for number in self.support.tolist() if number not in self.cuts.exact]:
             self._climb_exactly(self.x, rounded)
             self.cuts.retire(np.array(rounded))
-
-    def _proximal_step(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """min ‖step‖²_metric + (model at x + step)², in units of the level: a least-distance problem, so one NNLS."""
-        cuts = self.cuts
-        values = cuts.values(self.x) / level
-        values_first = values.copy()
-        values_first[self.support] = np.inf
-        chosen = np.argsort(-values_first)[: 3 * cuts.dimension + 30]
-        if self._hessian is None:
-            whiten = np.sqrt(self._step_size) * np.eye(cuts.dimension)
-        else:
-            bends, axes = np.linalg.eigh(self._hessian * level)
-            whiten = axes / np.sqrt(np.maximum(bends, 0.0) + 1 / self._step_size)
-        target = np.zeros(cuts.dimension + 2)
-        target[-1] = 1.0
-        for _ in range(4):  # Bring in the other cuts that the step would break.
-            slopes = cuts.slopes[chosen] @ whiten
-            matrix = np.vstack([slopes.T, np.ones(len(chosen)), np.maximum(values[chosen], -1e6)])
-            weights = nnls(matrix, target, maxiter=30 * len(chosen))[0]
-            scale = 1 / (1 - matrix[-1] @ weights)
-            step = whiten @ (weights @ slopes) * -scale
-            after, used = values + cuts.slopes @ step, weights > 0
-            support, weights = chosen[used], weights[used]
-            broken = np.flatnonzero(after > after[chosen].max() + 1e-13)
-            if not len(broken):
-                break
-            chosen = np.concatenate([chosen, broken[np.argsort(-after[broken])[: cuts.dimension + 10]]])
-        return step * level, support, weights / weights.sum()
-
-    def _follow_valley(self, x: np.ndarray, level: float) -> np.ndarray:
-        """Go on along the active cuts' ridge while the model falls. Longer proximal steps would lose their digits."""
-        slopes = self.cuts.slopes[self.support]
-        _, sizes, axes = np.linalg.svd(slopes - slopes[0])
-        ridge = axes[(sizes > 1e-6).sum() :]
-        gradient, longest = ridge @ (self.weights @ slopes), np.inf
-        if self._hessian is not None and len(ridge):
-            bends, turns = np.linalg.eigh(ridge @ self._hessian @ ridge.T * level)
-            gradient = turns @ (gradient @ turns * (bends < 1 / _VALLEY_STEP) / np.maximum(bends, 1e-14))
-            longest = level
-        step = -gradient @ ridge
-        if not step.any():
-            return x
-        lengths = min(4 * level / np.abs(step).max(), longest) * np.append(0.0, 0.5 ** np.arange(24.0))
-        levels = (self.cuts.values(x)[:, None] + np.outer(self.cuts.slopes @ step, lengths)).max(axis=0)
-        best = np.argmin(levels)
-        return x + lengths[best] * step if levels[best] < levels[0] - 2.0**-48 * level else x
 
     def shortfall(self, support: np.ndarray, weights: np.ndarray) -> float:
         """About how far below the level is the lower bound that these weights prove."""
@@ -159,9 +130,7 @@ class Descent:
 
     def converge(self, tolerance: float, budget: float = np.inf) -> None:
         """Step until the level is within the relative tolerance of a lower bound."""
-        cuts, end = self.cuts, self.work + budget
-        idle, misses, least, lowest = 0, 0, np.inf, np.inf
-        most = min(cuts.dimension, self.model.K) + 6  # Starts per step. With few blocks, more would repeat a choice.
+        cuts, end, progress, misses = self.cuts, self.work + budget, _Progress(), 0
         for _ in range(_MOST_STEPS):
             level = self.level
             if level <= self.noise or self.work > end:
@@ -170,34 +139,39 @@ class Descent:
                 self.support, self._in_master = self.support[:0], self._in_master[:0]
                 self.backend.reset()
             try:
-                step, self.support, self.weights = self._proximal_step(level)
+                step = proximal_step(cuts.slopes, cuts.values(self.x), self.support, self._hessian, self._step_size)
             except (RuntimeError, ValueError, np.linalg.LinAlgError):
                 return
+            self.support, self.weights = step.support, step.weights
             self.session.rounds += 1
             self.work += 1e5 + 4 * cuts.dimension**3
             shortfall = self.shortfall(self.support, self.weights)
-            # Along a nearly flat valley the level falls for many steps while the shortfall stays.
-            idle = 0 if shortfall < 0.9 * least else min(idle + 1, 2) if level < lowest - shortfall / 1e3 else idle + 1
-            least, lowest = least if idle else shortfall, min(lowest, level)
-            patience = 15 if least < 1e-5 * level + 64 * self.noise else 100
-            if not shortfall > tolerance * level + self.noise / 2 or idle > patience:
+            progress.note(level, shortfall)
+            patience = 15 if progress.least_shortfall < 1e-5 * level + 64 * self.noise else 100
+            if not shortfall > tolerance * level + self.noise / 2 or progress.idle > patience:
                 return
-            trial = self.x + step
-            if self._step_size > _VALLEY_STEP and idle > 1:
-                trial = self._follow_valley(trial, level)
-            predicted = cuts.level(trial)
-            starts = dict.fromkeys([*self.support[:most].tolist(), *cuts.highest(trial, most).tolist()])
-            fresh = self._climb_from_cuts(trial, list(starts))
-            level, reached = self.level, cuts.level(trial)
-            blur = 2.0**-49 * level + self.noise / 4
-            if reached <= level - 0.05 * (level - predicted) + blur:
-                good = self._hessian is not None or reached <= level - 0.6 * (level - predicted) + blur
-                self.x, self._step_size, misses = trial, min(self._step_size * (3 if good else 1), _LONGEST_STEP), 0
-                if self.model.order == EUCLIDEAN:
-                    cuts.retire_stale(fresh.tolist(), trial, self.noise)
-                    self._bend(fresh[: len(self.support)])
-            else:  # One miss is normal: its cuts correct the next step.
-                self._step_size, misses = max(self._step_size * (0.5 if misses else 1), 1e-3), misses + 1
+            trial = self.x + step.move
+            if self._step_size > VALLEY_STEP and progress.idle > 1:
+                trial = trial + valley_move(cuts.slopes, cuts.values(trial), step, self._hessian, level)
+            misses = 0 if self._try(trial) else misses + 1
+            if misses > 1:  # One miss is normal: its cuts correct the next step.
+                self._step_size = max(self._step_size / 2, _SHORTEST_STEP)
+
+    def _try(self, trial: np.ndarray) -> bool:
+        """Climb at a point, and move there if the level falls by enough of what the model predicted."""
+        cuts = self.cuts
+        predicted, fresh = cuts.level(trial), self._climb_at(trial)
+        level = self.level
+        fall = level - cuts.level(trial) + 2.0**-49 * level + self.noise / 4
+        if fall < 0.05 * (level - predicted):
+            return False
+        self.x = trial
+        if self._hessian is not None or fall >= 0.6 * (level - predicted):
+            self._step_size = min(3 * self._step_size, _LONGEST_STEP)
+        if self.model.order == EUCLIDEAN:
+            cuts.retire_stale(fresh.tolist(), trial, self.noise)
+            self._bend(fresh[: len(self.support)])
+        return True
 
     def _bend(self, active: np.ndarray) -> None:
         values, self._hessian = self.cuts.values(self.x)[active], None
@@ -208,26 +182,21 @@ class Descent:
 
     def converge_by_master(self, tolerance: float) -> None:
         """Plain cutting planes with an exact master. They are slow, but cross a valley too flat for proximal steps."""
-        cuts, most = self.cuts, self.cuts.dimension + 2
-        numbers = list(dict.fromkeys([*self.support.tolist(), *cuts.highest(self.x, 2 * most).tolist()]))
-        likely: list[int] = []
-        reach, tick = rational(self.level * 2.0**-20), self.session.tick
+        cuts, reach = self.cuts, rational(self.level * 2.0**-20)
+        numbers, warm = _distinct(self.support, cuts.highest(self.x, 2 * cuts.dimension + 4)), 0
         for _ in range(_MOST_MASTER_STEPS):
-            optimum = exact_master(
-                exactly(cuts.slopes[numbers]), exactly(cuts.values(self.x)[numbers]), reach, likely, tick
-            )
-            used, step = [numbers[i] for i in optimum.weights], floats(optimum.x)
+            slopes, values = exactly(cuts.slopes[numbers]), exactly(cuts.values(self.x)[numbers])
+            optimum = exact_master(slopes, values, reach, list(range(warm)), self.session.tick)
+            used = np.array(numbers)[list(optimum.weights)]
             if optimum.value:
-                self.support, self.weights = np.array(used), floats(np.array(list(optimum.weights.values())))
+                self.support, self.weights = used, floats(np.array(list(optimum.weights.values())))
             if self.level - nearest(optimum.value) <= tolerance * self.level + self.noise / 2:
                 return
             fresh = []
-            for trial in self.x + np.outer([1.0, 0.25, 1 / 32], step):  # The nearer points steady it.
-                fresh += self._climb_from_cuts(
-                    trial, list(dict.fromkeys([*used, *cuts.highest(trial, most).tolist()]))
-                ).tolist()
+            for trial in self.x + np.outer([1.0, 1 / 4, 1 / 32], floats(optimum.x)):  # The nearer points steady it.
+                fresh.append(self._climb_at(trial))
                 self.x = trial if cuts.level(trial) < self.level else self.x
-            numbers, likely = list(dict.fromkeys([*used, *fresh, *numbers]))[: 40 * most], list(range(len(used)))
+            numbers, warm = _distinct(used, *fresh, np.array(numbers))[: 40 * (cuts.dimension + 2)], len(used)
             self.session.rounds += 1
 
     def consult_backend(self) -> None:
@@ -243,9 +212,7 @@ class Descent:
                 self.climb(self.x, np.array(found), ascend=False)
         near = np.concatenate([self.support, cuts.highest(self.x, 2 * cuts.dimension + 4)])
         self._in_master = rows = np.concatenate([self._in_master, np.setdiff1d(near, self._in_master)])
-        heights = (
-            np.maximum(cuts.values(self.x)[rows] / level - 1, -1e3) * 1e3
-        )  # Magnified past the solver's tolerance.
+        heights = 1e3 * np.maximum(cuts.values(self.x)[rows] / level - 1, -1e3)  # Magnified past a solver's tolerance.
         answer = self.backend.master(cuts.slopes[rows], heights, 1e4, max(self.session.remaining, 0.0) / 2)
         if answer is not None and (used := np.asarray(answer[1]) > 1e-14).any():
             weights = answer[1][used] / answer[1][used].sum()

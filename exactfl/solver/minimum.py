@@ -102,8 +102,11 @@ class Minimiser:
         return descent
 
     def _rescaled(self, descent: Descent, view: View, value: Rational) -> Descent:
-        """Begin again if H has turned out far larger than the unit, as the blocks that matter are then shrunk."""
-        if value * view.middle <= self._value(8.0):
+        """Begin again if H is far above the unit, as the blocks that matter are then shrunk, or far below it."""
+        assert self.session.best
+        too_small = value * view.middle > self._value(8.0)
+        too_large = self.session.best.lower.value and scales.choose_unit(view, value) < descent.model.unit - 16
+        if not (too_small or too_large):
             return descent
         return self._restart(self.session.view(floats(view.mu)), value)
 
