@@ -1,5 +1,6 @@
 """However a solve is cut short and wherever it runs, its status is truthful and its bounds are proved."""
 
+import contextvars
 import gc
 import multiprocessing
 import pickle
@@ -23,7 +24,10 @@ import exactfl
 from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
 from exactfl.backends.highs import Highs
 from exactfl.certificate import bounds, geometry, spool, stacks
-from exactfl.search import complete
+from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.workers import TICK
+from exactfl.search import complete, local
+from exactfl.search.model import Model
 from exactfl.solver import finite
 from exactfl.solver.session import Session
 
@@ -332,3 +336,21 @@ def test_an_install_with_no_writable_cache():
         folders, result = answer_of(process)
     assert folders == [None, None]
     assert_proved(result, "optimal")
+
+
+def test_a_long_kernel_halts_when_its_work_is_called_off(monkeypatch):
+    """One climb here takes thousands of pivots. Halted at its first poll, it must not finish its starts."""
+    rng = np.random.default_rng(0)
+    S = exactfl.Polytope(rng.normal(size=(400, 200)))
+    model = Model(View(Geometry(S.description), rng.normal(size=(1001, 200)), 250, np.zeros(200)), 4)
+    done, climb = [], local.climb
+    monkeypatch.setattr(local, "climb", lambda *arguments: done.append(climb(*arguments)[0]))
+
+    def stop():
+        raise TimeoutError
+
+    context = contextvars.copy_context()
+    context.run(TICK.set, stop)
+    with pytest.raises(TimeoutError):
+        context.run(local.local_maxima, model.arrays, rng.normal(size=(500, 200)), budget=1e15)
+    assert done[0] < 500

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import partial
 from numbers import Integral
 from typing import Any, Generic, TypeVar
@@ -13,6 +14,7 @@ from exactfl.errors import InvalidArgument
 
 Value = TypeVar("Value")
 MAX_THREADS = 1024
+TICK: ContextVar[Callable[[], None]] = ContextVar("tick", default=lambda: None)  # Raises once work is called off.
 _WINDOW = 44  # Pieces started ahead. Most are short, and they must keep the workers busy beside a long one.
 
 
@@ -55,10 +57,11 @@ class Workers:
         call = partial(function, *arguments)
         if inline or (self.executor is None and self.threads == 1):
             return Job(call, None)
-        if self.executor is None and self._pool is None:  # A pool per call, so that a fork inherits none.
+        if self.executor is not None:
+            return Job(call, self.executor.submit(function, *arguments))
+        if self._pool is None:  # A pool per call, so that a fork inherits none.
             self._pool = ThreadPoolExecutor(self.threads, "exactfl")
-        executor: Any = self.executor or self._pool
-        return Job(call, executor.submit(function, *arguments))
+        return Job(call, self._pool.submit(copy_context().run, call))
 
     def __enter__(self) -> Workers:
         return self

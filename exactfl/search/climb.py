@@ -42,7 +42,9 @@ def _normalise(o: Oracle, facets: np.ndarray, direction: Pointer) -> bool:
         gauge = np.sqrt(dot(direction, direction, o.row_stride))
     elif o.order == SUM:
         for i in range(len(facets)):
-            gauge = max(gauge, abs(dot(pointer(facets[i]), direction, o.row_stride)))
+            axis = o.facet_axes[i]
+            gauge = max(gauge, abs(direction[axis] if axis >= 0 else dot(pointer(facets[i]), direction, o.row_stride)))
+        o.work[WORK] += len(facets) + (len(facets) - o.width) * o.row_stride / 8
     else:
         for j in range(o.width):
             gauge += abs(direction[j])

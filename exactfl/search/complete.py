@@ -22,6 +22,7 @@ _EXPLORE = -1
 _TAILS = (10, 4, 1)
 _FIRST_BUDGET, _LARGEST_BUDGET = 1e6, 4e7  # In units of work, each about a nanosecond.
 _EXACT_BUDGET = 2e8  # Such a piece looks at the clock as it goes.
+_OPEN_CASE_WORK = 2e4
 _EXPLORE_SHARE = 0.1
 _EXPLORE_PLACE = 48  # Soon, but behind the tasks that have already started.
 
@@ -53,7 +54,6 @@ class CompleteSearch:
     def __init__(self, prover: Prover, workers: Workers, known: np.ndarray, tick: Callable[[], None]) -> None:
         self.prover, self.workers, self.known, self.tick = prover, workers, known, tick
         self.spool, self.exact = Spool(), ExactSearch(prover, tick)
-        self.exact_only = False
         self.work = self.explored = self.seconds = 0.0
         self.nodes = self.open_cases = 0
         self.violations: list[Violation] = []
@@ -64,6 +64,10 @@ class CompleteSearch:
     @property
     def finished(self) -> bool:
         return not self.open_cases or self.work >= self._give_up_at
+
+    @property
+    def exact_only(self) -> bool:
+        return self.exact.must_separate
 
     @property
     def most_work_left(self) -> float:
@@ -114,15 +118,20 @@ class CompleteSearch:
         piece = task.job.result()[task.place]
         return self.exact.prove(task.cases, _EXACT_BUDGET) if piece.stuck else piece
 
+    def _runs_on(self) -> bool:
+        """Is this tree larger than one with exact sides would be? Cells may hand over one case many times."""
+        wasted = self.work - (self.exact.work if self.prover.root == SUBSETS else 0.0)
+        return max(wasted, self.open_cases * _OPEN_CASE_WORK) > self.exact.whole_work
+
     def _begin_again_exactly(self) -> None:
         """Near ties that floats cannot order make a tree grow without bound. With exact sides it stays polynomial."""
         self.pause()
-        self.spool, self.tasks, self.open_cases, self.exact_only = Spool(), deque(), 0, True
+        self.spool, self.tasks, self.open_cases, self.exact.must_separate = Spool(), deque(), 0, True
         self._queue(self.prover.checker.roots(SUBSETS))
 
     def advance(self) -> None:
         """Take the result of the oldest task."""
-        if not (self.exact_only or self.violations) and self.work - self.exact.work > self.exact.whole_work:
+        if not (self.exact_only or self.violations) and self._runs_on():
             self._begin_again_exactly()
         task = self.tasks[0]
         piece = self._result(task)

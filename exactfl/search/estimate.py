@@ -28,6 +28,7 @@ def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
     rng, trim, total, growth = np.random.default_rng(0), search.prover.model.trim, 0.0, 1.0
     groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
     exact = ExactSearch(search.prover, search.tick)  # Its own, since what it learns would change the proof.
+    exact.must_separate = search.exact_only
     while groups := [group for group in groups if len(group[1])]:
         if total > 1e18 or out_of_time():  # Suppose that it goes on growing for a few more generations.
             return total * growth**8

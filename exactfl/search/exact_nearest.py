@@ -9,6 +9,7 @@ import numpy as np
 from flint import fmpq, fmpz, fmpz_mat
 
 from exactfl.certificate.rationals import ONE, Rational
+from exactfl.search.exact_simplex import independent_columns
 
 
 class Nearest(NamedTuple):
@@ -42,8 +43,7 @@ class NearestPoint:
     def independent(self, blocks: list[int]) -> list[int]:
         """The blocks that are not in the affine hull of earlier ones."""
         lifted = np.column_stack([self.rows[blocks], np.ones(len(blocks), object)])
-        echelon, _, rank = _matrix(lifted.T).rref()
-        return [blocks[next(j for j, entry in enumerate(row) if entry)] for row in echelon.tolist()[:rank]]
+        return [blocks[j] for j in independent_columns(lifted.T)]
 
     def _best_of(self, active: list[int], base: np.ndarray, mass: int) -> _Weights:
         """The weights of any sign, with that sum, that minimise the norm of `base + Σ weight·z`."""

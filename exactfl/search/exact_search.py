@@ -21,12 +21,13 @@ from exactfl.search.exact_sides import ExactSides, Simplex, encode_hull
 from exactfl.search.lemmas import Lemmas
 from exactfl.search.method import most_separation_axes
 from exactfl.search.pieces import Piece, Prover, Violation, with_retry
-from exactfl.search.subsets import SubsetSearch
+from exactfl.search.subsets import Draft, Gap, SubsetSearch
 from exactfl.search.writer import CHUNK_WORDS, Page
 
 _CLOSE, _DEFER = np.array([CLOSE], np.uint32), np.array([DEFER], np.uint32)
 _SHORT_BITS = 48  # Of a rounded weight, after the point.
 _CASE_WORK, _PIVOT_WORK, _ORACLE_WORK = 1e5, 4e4, 7e5
+_FEW_SURPRISES = 24
 _KERNEL_BUDGET = 2e6
 _BLIND_KERNEL_BUDGET = 1e5  # Where exact sides would prune much of what the kernel searches.
 
@@ -49,7 +50,9 @@ class ExactSearch:
         self.prover, self.checker, self.tick = prover, prover.checker, tick
         view = self.view = prover.checker.view
         self.oracle, self.lemmas = ExactOracle(view, prover.model, tick), Lemmas.none(view.K)
-        self.separates = len(view.mu) <= most_separation_axes(view.K, view.middle)
+        self.can_separate = len(view.mu) <= most_separation_axes(view.K, view.middle)
+        self.must_separate = False
+        self.surprises = 0  # Cores that floats missed although they are not tight.
         self.work, self.nodes = 0.0, 0
 
     @cached_property
@@ -60,7 +63,7 @@ class ExactSearch:
     def whole_work(self) -> float:
         """About what a whole tree costs here, fitted to measurements. Without exact sides there is no such bound."""
         K, trim, d = self.view.K, self.view.trim, len(self.view.mu)
-        return 4 * K * float(trim) ** max(d - 2, 0) * (_CASE_WORK + 2e3 * K) if self.separates else np.inf
+        return 4 * K * float(trim) ** max(d - 2, 0) * (_CASE_WORK + 2e3 * K) if self.can_separate else np.inf
 
     def prove(self, cases: np.ndarray, budget: float) -> Piece:
         return with_retry(self._prove, cases, budget)
@@ -90,22 +93,43 @@ class ExactSearch:
     def _expand(self, case: _Case) -> Violation | None:
         """Complete a case's steps, with smaller cases in the gaps."""
         self.work, self.nodes = self.work + _CASE_WORK, self.nodes + 1
-        # A first simplex takes many pivots, which a few free blocks do not repay.
-        separate = self.separates and (case.simplex or (case.status == FREE).sum() > len(self.view.mu) + 2)
+        separate = self._worth_separating(case)
         if separate and not self._follow_sides(case):
             case.steps.append(_CLOSE)
         elif case.stuck is not None:
             return self._close_by_core(case, case.stuck)
         else:
-            draft = self.kernel.run(
-                case.status[None], _BLIND_KERNEL_BUDGET if separate else _KERNEL_BUDGET, self.lemmas
-            )
-            self.work, self.nodes, start = self.work + draft.work, self.nodes + draft.nodes, 0
-            for gap in draft.gaps:
-                case.steps += [draft.words[start : gap.position], _Case(gap.status, case.simplex, gap.stuck)]
-                start = gap.position + 1
-            case.steps.append(draft.words[start:])
+            budget = _BLIND_KERNEL_BUDGET if separate else _KERNEL_BUDGET
+            draft = self.kernel.run(case.status[None], budget, self.lemmas)
+            self.work, self.nodes = self.work + draft.work, self.nodes + draft.nodes
+            if separate and len(draft.gaps) > 2:
+                self._split(case, draft.gaps)
+            else:
+                self._fill(case, draft)
         return None
+
+    def _worth_separating(self, case: _Case) -> bool:
+        """Not for a few tight cases. And a first simplex takes many pivots, which a few free blocks do not repay."""
+        if not (self.can_separate and (self.must_separate or self.surprises >= _FEW_SURPRISES)):
+            return False
+        return case.simplex is not None or (case.status == FREE).sum() > len(self.view.mu) + 2
+
+    def _fill(self, case: _Case, draft: Draft) -> None:
+        start = 0
+        for gap in draft.gaps:
+            case.steps += [draft.words[start : gap.position], _Case(gap.status, case.simplex, gap.stuck)]
+            start = gap.position + 1
+        case.steps.append(draft.words[start:])
+
+    def _split(self, case: _Case, gaps: list[Gap]) -> None:
+        """Take only the kernel's first split. Below it, exact sides would find most of its cases impossible."""
+        divided = (gaps[0].status == KEPT) & (gaps[-1].status == DROPPED)
+        k = int(np.argmax((case.status == FREE) * (1 + divided)))
+        case.steps.append(_split_word(k))
+        for mark in (KEPT, DROPPED):
+            status = case.status.copy()
+            self.kernel.assign(status, [k], [mark])
+            case.steps.append(_Case(status, case.simplex))
 
     def _follow_sides(self, case: _Case) -> bool:
         """Add the marks that follow. False if the case is then contradictory."""
@@ -127,7 +151,7 @@ class ExactSearch:
         if min(drops_left, keeps_left) == 0:
             for k in np.flatnonzero(case.status == FREE).tolist():
                 if case.status[k] == FREE:  # Split on it, and close the branch that is over full.
-                    case.steps.append(np.array([SPLIT | k << OPCODE_BITS], np.uint32))
+                    case.steps.append(_split_word(k))
                     (case.steps if drops_left else case.endings).append(_CLOSE)
                     self.kernel.assign(case.status, [k], [DROPPED if drops_left else KEPT])
         return min(drops_left, keeps_left) >= 0
@@ -142,10 +166,15 @@ class ExactSearch:
                 return violation
             answer = self.oracle.climb(direction, answer.direction)
             return Violation(answer.value, exact=[answer.direction])
+        self.surprises += answer.value < self.checker.radius
         core = _encode_core(self.checker, answer)
         self.lemmas = self.lemmas.plus([index for index in answer.terms if index < self.view.K], core)
         case.steps += [core, _CLOSE]
         return None
+
+
+def _split_word(k: int) -> np.ndarray:
+    return np.array([SPLIT | k << OPCODE_BITS], np.uint32)
 
 
 def _encode_core(checker: TreeChecker, answer: ExactAnswer) -> np.ndarray:

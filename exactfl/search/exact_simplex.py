@@ -24,6 +24,12 @@ def as_column(entries: Iterable[fmpz | int]) -> fmpz_mat:
     return fmpz_mat(len(entries), 1, entries)
 
 
+def independent_columns(integers: np.ndarray) -> list[int]:
+    """The columns that are not in the span of earlier ones."""
+    echelon, _, rank = fmpz_mat(len(integers), integers.shape[1], integers.ravel().tolist()).rref()
+    return [next(j for j, entry in enumerate(row) if entry) for row in echelon.tolist()[:rank]]
+
+
 class Inverse(NamedTuple):
     """The inverse of a square integer matrix is `adjugate / determinant`. The determinant is made positive."""
 
@@ -69,7 +75,7 @@ class Program:
         scaled = [fmpq_mat([column]).numer_denom() for column in np.vstack([matrix, costs]).T.tolist()]
         table = np.array([column.entries() for column, _ in scaled], dtype=object).T
         self.entries, self.costs = table[:-1], table[-1]
-        self.matrix, self.cost_row = fmpz_mat(self.entries.tolist()), fmpz_mat([self.costs.tolist()])
+        self.matrix = fmpz_mat(self.entries.tolist())
         self.lengths = [max(entry.bit_length() for entry in column) for column in self.entries.T.tolist()]
         # Variable j is counted in units of scales[j] / denominator, so that the target and the caps are integers.
         self.scales = [scale for _, scale in scaled]
@@ -115,12 +121,13 @@ class Program:
     ) -> None:
         """Move a feasible vertex to the optimum over the allowed variables, or until its value meets the goal."""
         allowed, idle = range(len(self.scales)) if allowed is None else sorted(allowed), 0
+        cost_row = fmpz_mat([self.costs.tolist()])
         while True:
             tick()
             prices, determinant = self._prices(at), at.inverse.determinant
             if goal is not None and (prices * at.rest)[0, 0] * goal.q <= goal.p * determinant * self.denominator:
                 return
-            reduced = (self.cost_row * determinant - prices * self.matrix).entries()
+            reduced = (cost_row * determinant - prices * self.matrix).entries()
             gaining = [j for j in allowed if reduced[j] and (reduced[j] > 0) == (j in at.full)]
             if not gaining:
                 return

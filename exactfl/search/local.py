@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from exactfl.certificate.lanes import aligned
 from exactfl.search.climb import climb
-from exactfl.search.model import Arrays, room_for_oracle
+from exactfl.search.model import WORK, Arrays, room_for_oracle
+from exactfl.search.watch import watched
 
 _MOST_EXTRA = 400
 _KICKS = 60
@@ -40,8 +42,9 @@ def local_maxima(
     spaces = np.zeros(arrays.columns.shape[1], np.int8), oracle_room, aligned(*oracle_room.shape)
     state = aligned(arrays.state_size if ascend else 0)
     starts = np.require(starts, np.float64, ["C", "W"])
-    done, count = climb(arrays, starts, ascend, kicks, floor, seed, float(budget), *spaces, state, found, values)
-    return Maxima(found[:count, : arrays.width], values[:count], done, float(oracle_room[4, 0]))
+    call = partial(climb, arrays, starts, ascend, kicks, floor, seed, float(budget), *spaces, state, found, values)
+    done, count = watched(call, arrays, oracle_room)
+    return Maxima(found[:count, : arrays.width], values[:count], done, float(oracle_room[-1, WORK]))
 
 
 def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -17,7 +17,7 @@ from exactfl.certificate.lanes import Pointer, aligned, pad_rows, padded, pointe
 
 OPEN, ADMISSIBLE, SHUT = 0.0, 1.0, 2.0  # Gates: may a variable at zero take weight?
 NUMPY_ORDERS = {SUM: 1, EUCLIDEAN: 2, MAX: np.inf}
-WORK, WORK_LIMIT, RADIUS = range(3)  # The places in `Oracle.work`.
+WORK, WORK_LIMIT, RADIUS, HALT = range(4)  # The places in `Oracle.work`.
 _WILD_EXPONENT = 4
 _LARGEST_CAP_EXPONENT = 1000
 
@@ -72,6 +72,14 @@ class Oracle(NamedTuple):
 
 def room_for_oracle(arrays: Arrays) -> np.ndarray:
     return aligned(5, max(arrays.stride, arrays.columns.shape[1], arrays.rows.shape[1], padded(arrays.equations)))
+
+
+@step
+def halted(o: Oracle) -> bool:
+    """Has another thread called the work off? Then every budget counts as spent."""
+    if o.work[HALT]:
+        o.work[WORK] = np.inf
+    return o.work[HALT] != 0
 
 
 @step

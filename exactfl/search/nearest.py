@@ -32,7 +32,7 @@ from exactfl.certificate.lanes import (
     store,
 )
 from exactfl.certificate.stream import DROPPED, FREE
-from exactfl.search.model import ADMISSIBLE, OPEN, SHUT, WORK, Oracle
+from exactfl.search.model import ADMISSIBLE, OPEN, SHUT, WORK, Oracle, halted
 from exactfl.search.vectors import add_multiple, combine, copy, dot, fill, find, scale
 
 _WEIGHTS, _GATES, _SIDES, _ACTIVE = range(4)
@@ -178,7 +178,7 @@ def improve(o: Oracle, state: Pointer, goal: float, admit: bool) -> float:
     value = value_of(o, state)
     settled = not np.isnan(_part(o, state, _ACTIVE)[_THRESHOLD])
     for _ in range(20 * (o.last + o.middle) + 100):
-        if not value > goal + 1e-17:
+        if not value > goal + 1e-17 or halted(o):
             break
         if settled:
             heights, allowance = _heights(o, state), value * (1e-14 * value / o.middle + 4e-16)
@@ -218,7 +218,7 @@ def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
         _retire(o, state, find(shift(active, _MEMBERS), float(leaving), o.last), -1.0)
         _part(o, state, _WEIGHTS)[leaving] = weight
     sides[leaving], gates[leaving] = -1.0, SHUT
-    for _ in range(4 * (o.last + o.middle)):
+    for _ in range(0 if halted(o) else 4 * (o.last + o.middle)):
         if _part(o, state, _WEIGHTS)[leaving] < 1e-14 and active[_SIZE]:  # Too little to move against rounding.
             _part(o, state, _WEIGHTS)[leaving], active[_THRESHOLD] = 0.0, np.nan
             return True

@@ -32,7 +32,7 @@ from exactfl.certificate.lanes import (
     store,
 )
 from exactfl.certificate.stream import DROPPED, KEPT
-from exactfl.search.model import ADMISSIBLE, OPEN, RADIUS, SHUT, WORK, Oracle
+from exactfl.search.model import ADMISSIBLE, OPEN, RADIUS, SHUT, WORK, Oracle, halted
 from exactfl.search.vectors import add_multiple, copy, fill, find, scale, scramble
 
 _COSTS, _GATES, _WIDTHS, _VARIABLES, _BASIC = range(5)
@@ -116,7 +116,7 @@ def _enter(o: Oracle, state: Pointer, column: int) -> bool:
     """Raise a variable until something blocks. The allowance prefers large pivots among near ties."""
     basic, caps, costs = _part(o, state, _BASIC), _caps(o, state), _part(o, state, _COSTS)
     allowance = 1e-12 * min(max(abs(value_of(o, state)) / o.middle, o.work[RADIUS]), 1.0) + 1e-30
-    for _ in range(o.equations + 1):
+    for _ in range(0 if halted(o) else o.equations + 1):
         row, length = -1, _cap_of(o, _part(o, state, _VARIABLES)[column])
         for j in range(o.equations):
             rate, value = state[j * o.stride + column], state[j * o.stride + o.last]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from exactfl.search.lattice import Lattice
 from exactfl.search.lemmas import Lemmas
 from exactfl.search.model import RADIUS, WORK, Arrays, Model, open_oracle, room_for_oracle
 from exactfl.search.separation import Separation, first_state
+from exactfl.search.watch import watched
 from exactfl.search.writer import GAPS, NODES, SUSPECTS, Page, Writer, exhausted, write
 
 MOST_SUSPECTS = 16
@@ -134,7 +136,8 @@ class SubsetSearch:
         self.splits[:] = 0
         problem = self.arrays, checker.table, checker.twins, self.lattice, lemmas
         records = self.suspects, self.gaps, self.gap_status
-        work = _search_subsets(cases, *problem, self.rooms, self.stacks, records, *page.cleared(budget))
+        call = partial(_search_subsets, cases, *problem, self.rooms, self.stacks, records, *page.cleared(budget))
+        work = watched(call, self.arrays, self.rooms[2])
         suspects = np.nan_to_num(self.suspects[: page.tally[SUSPECTS], : self.arrays.width])
         gaps = [
             Gap(position, status.copy(), None if suspect < 0 else suspects[suspect])

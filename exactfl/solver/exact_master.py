@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.rationals import ONE, ZERO, Rational, identity, matrix_of
-from exactfl.search.exact_simplex import minimise, solve_columns
+from exactfl.certificate.rationals import ONE, ZERO, Rational, identity
+from exactfl.search.exact_simplex import Program, Vertex, independent_columns
 
 
 class ExactOptimum(NamedTuple):
@@ -17,17 +17,20 @@ class ExactOptimum(NamedTuple):
     weights: dict[int, Rational]  # of the cuts; their slopes cancel exactly
 
 
-def _warm_basis(matrix: np.ndarray, target: np.ndarray, cuts: int, likely: list[int]) -> list[int] | None:
+def _vertex_of(program: Program, cuts: int, likely: list[int]) -> Vertex | None:
     """The likely cuts, completed by columns of the box. None if that is not feasible."""
-    candidates = [*likely, *range(cuts, matrix.shape[1], 2)]
-    basis = candidates[: len(matrix)]
-    if len(likely) != len(matrix) or matrix_of(matrix[:, basis]).rank() < len(matrix):
-        echelon = matrix_of(matrix[:, candidates]).rref()[0].tolist()
-        basis = [candidates[next(j for j, entry in enumerate(row) if entry)] for row in echelon]
-    values = solve_columns(matrix, basis, target)
-    if any(value < 0 and j < cuts for j, value in zip(basis, values, strict=True)):
+    at = program.vertex(list(likely), set()) if len(likely) == program.size else None
+    if at is None:
+        candidates = [*likely, *range(cuts, len(program.scales), 2)]
+        at = program.vertex([candidates[j] for j in independent_columns(program.entries[:, candidates])], set())
+    assert at is not None
+    negative = [value < 0 for value in at.values]
+    if any(wrong and j < cuts for j, wrong in zip(at.basis, negative, strict=True)):
         return None
-    return [j + (value < 0) for j, value in zip(basis, values, strict=True)]
+    # Each column of the box is followed by its negative.
+    return (
+        program.vertex([j + wrong for j, wrong in zip(at.basis, negative, strict=True)], set()) if any(negative) else at
+    )
 
 
 def exact_master(
@@ -41,14 +44,13 @@ def exact_master(
     box = identity(width).repeat(2, axis=1) * np.tile([ONE, -ONE], width)
     body = np.hstack([slopes.T, np.full((width, 1), ZERO), box])
     matrix = np.vstack([body, [ONE] * (count + 1) + [ZERO] * (2 * width)])
-    target = np.array([ZERO] * width + [ONE])
-    basis = (_warm_basis(matrix, target, count + 1, likely) if likely else None) or _warm_basis(
-        matrix, target, count + 1, [count]
-    )
-    assert basis is not None
+    costs = np.concatenate([-heights, [ZERO], np.full(2 * width, reach)])
+    program = Program(matrix, np.array([ZERO] * width + [ONE]), costs, 0)
+    at = (likely and _vertex_of(program, count + 1, likely)) or _vertex_of(program, count + 1, [count])
+    assert at is not None
     while True:
-        costs = np.concatenate([-heights, [ZERO], np.full(2 * width, reach)])
-        solution, duals = minimise(matrix, target, costs, basis, tick)
-        if max(solution) <= count:
-            return ExactOptimum(duals[:-1], -duals[-1], {j: weight for j, weight in solution.items() if j < count})
-        reach *= 64
+        program.minimise(at, tick)
+        if all(j <= count or not value for j, value in zip(at.basis, at.values, strict=True)):
+            duals, weights = program.duals(at), program.solution(at)
+            return ExactOptimum(duals[:-1], -duals[-1], {j: weight for j, weight in weights.items() if j < count})
+        program.costs[count + 1 :] *= 64

@@ -34,6 +34,7 @@ _LOCAL_WORK = 1.1e9
 _ROUGH = 1e-2
 _CALM_SEARCHES = 6
 _MOST_REFINEMENTS = 4
+_BALANCE_SECONDS = 1e-7  # Times d³, what an exact solve takes.
 
 
 def coordinate_median(block_means: np.ndarray) -> np.ndarray:
@@ -146,7 +147,9 @@ class Minimiser:
             )
             shortfall = descent.shortfall(descent.support, descent.weights)
             hoped = self._value(max(descent.level * (1 - 0.1 * session.tol) - shortfall - descent.noise, 0.0))
-            session.offer_lower(proved_lower(session, view, balanced(view, directions), hoped, balance=True))
+            if session.remaining + 0.1 > _BALANCE_SECONDS * len(view.mu) ** 3:
+                directions = balanced(view, directions)
+            session.offer_lower(proved_lower(session, view, directions, hoped, balance=True))
         return view
 
     def _propose_exactly(self, descent: Descent, view: View) -> tuple[View, Rational]:

@@ -6,6 +6,7 @@ import math
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from exactfl.certificate.claim import LowerBound, UpperBound
 from exactfl.certificate.geometry import Geometry, View
 from exactfl.certificate.jit import COMPILE_TIMER
 from exactfl.certificate.rationals import ZERO, Rational, rational, round_down, round_up
-from exactfl.certificate.workers import Workers
+from exactfl.certificate.workers import TICK, Workers
 from exactfl.errors import InvalidArgument
 from exactfl.result import Snapshot, Status
 from exactfl.solver.blas import one_blas_thread
@@ -68,7 +69,6 @@ class Session:
         self.problem, self.tol, self.exact = problem, float(tol), exact
         self.time_limit = math.inf if time_limit is None else float(time_limit)
         self.workers, self.reporter = Workers(threads, executor), Reporter(progress)
-        self.geometry = Geometry(problem.S.description)
         self.best: Bounds | None = None
         self.history: list[Snapshot] = []
         self.rounds = self.searches = self.nodes = 0
@@ -80,11 +80,16 @@ class Session:
         self._resources.enter_context(one_blas_thread())
         self._resources.enter_context(self.workers)
         self._resources.callback(self.reporter.close)
+        self._resources.callback(TICK.reset, TICK.set(self.tick))
         return self
 
     def __exit__(self, *error: object) -> None:
         self._closed = True
         self._resources.close()
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry(self.problem.S.description)
 
     @property
     def elapsed(self) -> float:

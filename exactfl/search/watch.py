@@ -1,0 +1,31 @@
+"""Keeping a kernel answerable to the clock and to Ctrl-C, when one solve of its oracle may take long."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import numpy as np
+
+from exactfl.certificate.workers import TICK
+from exactfl.search.model import HALT, Arrays
+
+Value = TypeVar("Value")
+_LONG_SOLVE = 1e7  # Pivots times the entries that each touches.
+_POLL_SECONDS = 0.01
+
+
+def watched(call: Callable[[], Value], arrays: Arrays, oracle_room: np.ndarray) -> Value:
+    """On a large problem the kernel runs in another thread, and this one tells it to halt if the work is called off."""
+    if (arrays.K - 2 * arrays.trim + arrays.width) * (arrays.state_size + arrays.rows.size) < _LONG_SOLVE:
+        return call()
+    with ThreadPoolExecutor(1, "exactfl") as pool:
+        try:
+            future = pool.submit(call)
+            while not wait([future], _POLL_SECONDS).done:
+                TICK.get()()
+        except BaseException:
+            oracle_room[-1, HALT] = 1.0
+            raise
+        return future.result()
