@@ -260,13 +260,19 @@ def follow_status(o: Oracle, state: Pointer) -> bool:
 
 
 @step
+def _is_term(o: Oracle, variable: int) -> bool:
+    """A slack is none. Nor is the multiplier of a facet in the basis, which the native norm already counts."""
+    return variable < o.K or (o.order == SUM and o.facet_axes[(variable - o.K) >> 1] < 0)
+
+
+@step
 def support(o: Oracle, state: Pointer, terms: Terms, column: int, length: float) -> int:
     """List the positive weights and multipliers, after raising `column` by `length` if that is positive."""
     basic, variables, count = _part(o, state, _BASIC), _part(o, state, _VARIABLES), 0
     for j in range(o.equations):
         weight = state[j * o.stride + o.last] - length * state[j * o.stride + column]
         terms.indices[count], terms.weights[count] = int(basic[j]), weight
-        count += (weight > 1e-17) & ((o.order == SUM) | (basic[j] < o.K))
+        count += (weight > 1e-17) & _is_term(o, int(basic[j]))
     for i in range(0, o.stride, LANES):
         full = above(splat(0.0), load(variables, i))
         while full:
