@@ -84,7 +84,7 @@ def print_workers(blocks: int, d: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, nargs="*", default=[1000, 1_000_000], help="none skips the interfaces")
-    parser.add_argument("--hard", type=int, nargs=2, default=[63, 13], metavar=("K", "D"), help="for the workers")
+    parser.add_argument("--hard", type=int, nargs=2, default=[63, 15], metavar=("K", "D"), help="for the workers")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     if options.rows:

@@ -116,14 +116,23 @@ def ties(bench: Bench) -> Rows:
 
 
 def exact(bench: Bench) -> Rows:
-    for K, d, target in (31, 5, "≤ 5×"), (255, 2, "finishes"):
-        for case in (bench.case(objective, "box", K, d) for objective in OBJECTIVES):
-            yield (
-                "exact=True against the default",
-                str(case),
-                target,
-                bench.time(case, exact=True).against(bench.time(case)),
-            )
+    sizes = [(name, 31, 5, "≤ 5×") for name in ("box", "facets", "vertices")] + [("box", 255, 2, "finishes")]
+    for name, K, d, target in sizes:
+        for case in (bench.case(objective, name, K, d) for objective in OBJECTIVES):
+            ratio = bench.time(case, exact=True).against(bench.time(case))
+            yield "exact=True against the default", str(case), target, ratio
+
+
+def opposed(bench: Bench) -> Rows:
+    def solve_opposed(case: Case, seed: int) -> Run:
+        X, S = case.inputs(seed)
+        X[-(case.K // 5) :, 0] = np.resize([1e200, -1e200], case.K // 5)
+        return timed(partial(exactfl.solve, X, S, case.K, objective=case.objective, progress=False), bench.cap)
+
+    for objective in OBJECTIVES:
+        for case in (bench.case(objective, *size) for size in (("box", 31, 5), ("ball", 63, 3), ("box", 128, 2))):
+            ratio = Timing.of(partial(solve_opposed, case), bench.seeds).against(bench.time(case))
+            yield "±1e200 in a fifth of the blocks, against none", str(case), "finishes", ratio
 
 
 def local(bench: Bench) -> Rows:
@@ -236,6 +245,7 @@ SECTIONS = {
         sets,
         ties,
         exact,
+        opposed,
         local,
         gap,
         overrun,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactfl.arrays import read_only
-from exactfl.errors import InvalidArgument, require
+from exactfl.errors import InvalidArgument
 from exactfl.labels import is_pandas
 from exactfl.problem import Problem
 from exactfl.result import Report, Result, Statistics, Status
@@ -71,7 +71,9 @@ class Audit(Report):
     def to_frame(self) -> Any:
         """The bounds and the status of each point, as a row of a pandas DataFrame."""
         columns = {name: np.atleast_1d(getattr(self, name)) for name in _PER_POINT}
-        return require("pandas", "pandas").DataFrame(columns | {"status": [status.value for status in self.statuses]})
+        import pandas as pd  # Late, since it is slow to import.
+
+        return pd.DataFrame(columns | {"status": [status.value for status in self.statuses]})
 
     def _summary(self) -> dict[str, str]:
         def last(name: str) -> str:

@@ -18,9 +18,10 @@ from exactfl.certificate import bounds, rationals
 from exactfl.certificate.claim import Certificate
 from exactfl.certificate.description import SetDescription
 from exactfl.certificate.enclosure import ROUNDOFF, Enclosure, inverse
-from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM, Geometry, View, norms_up
+from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM, Geometry, norms_up
 from exactfl.certificate.stream import CELLS, FREE, KEPT, SUBSETS, Chunk
 from exactfl.certificate.tree import TreeChecker
+from exactfl.certificate.view import View
 
 SCALES = (-1074, -1050, -1000, -540, -100, 0, 100, 511, 990, 1023)
 KINDS = ("facets", "vertices", "factor", "metric")

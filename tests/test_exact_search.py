@@ -11,9 +11,10 @@ from verdicts import second_checker_fault
 
 from exactfl import Problem
 from exactfl.certificate.bounds import exact_trimmed_means
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry
 from exactfl.certificate.rationals import ZERO, nearest
 from exactfl.certificate.stream import DROPPED, FREE, KEPT
+from exactfl.certificate.view import View
 from exactfl.search.exact_oracle import ExactOracle
 from exactfl.search.exact_search import ExactSearch
 from exactfl.search.exact_sides import ExactSides

@@ -24,7 +24,8 @@ import exactfl
 from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
 from exactfl.backends.highs import Highs
 from exactfl.certificate import bounds, geometry, spool, stacks
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry
+from exactfl.certificate.view import View
 from exactfl.certificate.workers import TICK
 from exactfl.search import complete, local
 from exactfl.search.model import Model

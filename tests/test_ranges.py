@@ -9,9 +9,10 @@ from audit_cases import FLAT_KINDS, KINDS, OBJECTIVES, solved
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Interrupted, InvalidArgument, InvalidCertificate, Polytope
 from exactfl.certificate.directions import Directions
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry
 from exactfl.certificate.ranges import range_bound
 from exactfl.certificate.rationals import rational
+from exactfl.certificate.view import View
 from exactfl.solver import extent, pool
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:cvxpy")

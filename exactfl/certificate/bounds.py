@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, Packed
-from exactfl.certificate.geometry import Geometry, Norms, View, batches, exact_batches
+from exactfl.certificate.geometry import Geometry, Norms, batches, exact_batches
 from exactfl.certificate.rationals import (
     ZERO,
     Budget,
@@ -24,6 +24,7 @@ from exactfl.certificate.rationals import (
     round_down,
     trimmed_mean,
 )
+from exactfl.certificate.view import View
 from exactfl.errors import InvalidCertificate
 
 BOUND_ALLOWANCE = 1 << 25

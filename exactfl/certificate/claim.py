@@ -10,10 +10,11 @@ import numpy as np
 
 from exactfl.certificate import bounds
 from exactfl.certificate.description import SetDescription
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry
 from exactfl.certificate.rationals import ZERO, Rational, is_longer
 from exactfl.certificate.stream import MAX_CELL_DIMENSION
 from exactfl.certificate.tree import Tree, check_tree
+from exactfl.certificate.view import View
 from exactfl.certificate.workers import Workers
 from exactfl.errors import InvalidCertificate
 

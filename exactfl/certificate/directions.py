@@ -21,8 +21,9 @@ from exactfl.certificate.bounds import (
     never_stop,
 )
 from exactfl.certificate.enclosure import Enclosure
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry
 from exactfl.certificate.rationals import ZERO, Budget, enclose, exactly
+from exactfl.certificate.view import View
 
 _MOST_EXACT_WORK = 20_000  # Of K·d²: the rational products for one basis of directions.
 _FINE = 2.0**-40  # Of the largest trimmed mean: no wider than the smallest tolerance.

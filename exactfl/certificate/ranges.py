@@ -7,8 +7,8 @@ import numpy as np
 from exactfl.certificate.bounds import Late, Tick, never_stop
 from exactfl.certificate.directions import Directions, enclosed_cuts, enclosed_slopes, exact_slopes, heights_and_gauges
 from exactfl.certificate.enclosure import Enclosure, inverse
-from exactfl.certificate.geometry import View
 from exactfl.certificate.rationals import ZERO, Rational, exactly
+from exactfl.certificate.view import View
 from exactfl.errors import InvalidCertificate
 
 

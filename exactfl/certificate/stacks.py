@@ -7,8 +7,9 @@ import numpy as np
 from exactfl.certificate.bounds import coarse_norms, projection_bounds
 from exactfl.certificate.directions import EnclosedCuts
 from exactfl.certificate.enclosure import Enclosure
-from exactfl.certificate.geometry import Geometry, View, batches
+from exactfl.certificate.geometry import Geometry, batches
 from exactfl.certificate.rationals import enclose
+from exactfl.certificate.view import View
 
 _MOST_MEMBER_PRODUCTS = 1 << 26
 # Covers the roundings of a sum and a quotient, with enough to spare for the checker to confirm it in floats.

@@ -85,7 +85,8 @@ def _write(certificate: Certificate, archive: zipfile.ZipFile) -> None:
     write("bounds", certificate.description.bounds, _FLOATS)
     write("basis", certificate.description.basis, _INTEGERS)
     if certificate.blocks is not None:
-        write("blocks", certificate.blocks, _WORDS)
+        blocks = certificate.blocks  # There may be billions, so they are not copied just to lose their sign.
+        write("blocks", blocks.view(np.uint32) if blocks.dtype == np.int32 else blocks, _WORDS)
     for number, point in enumerate(certificate.points):
         if tree := point.upper.tree:
             index = tree.chunks.index

@@ -15,7 +15,7 @@ from exactfl.certificate.bounds import largest_norm, norm_of
 from exactfl.certificate.cells import LARGEST_COORDINATE, check_cells
 from exactfl.certificate.cores import Table, room_for_terms
 from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, Enclosure, inverse, row_sum_norm
-from exactfl.certificate.geometry import EUCLIDEAN, SMALL_DIMENSION, View, WithExactCaches, norms_up
+from exactfl.certificate.geometry import EUCLIDEAN, SMALL_DIMENSION, WithExactCaches, norms_up
 from exactfl.certificate.hulls import check_hull, integer_points
 from exactfl.certificate.intervals import room_for_intervals
 from exactfl.certificate.lanes import pad_rows
@@ -38,6 +38,7 @@ from exactfl.certificate.stream import (
     case_bytes,
 )
 from exactfl.certificate.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, UNDECIDED, check_subsets
+from exactfl.certificate.view import View
 from exactfl.certificate.workers import Job, Workers
 from exactfl.errors import InvalidCertificate
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpz_mat
 
-from exactfl.certificate.geometry import EUCLIDEAN, SUM, View
+from exactfl.certificate.geometry import EUCLIDEAN, SUM
 from exactfl.certificate.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
+from exactfl.certificate.view import View
 from exactfl.search.exact_nearest import NearestPoint
 from exactfl.search.exact_simplex import Program, Vertex
 from exactfl.search.model import Model

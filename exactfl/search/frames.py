@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM, View
+from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM
 from exactfl.certificate.lanes import pad_rows
 from exactfl.certificate.rationals import Rational, rational
 from exactfl.certificate.stream import ANCHOR, OPCODE_BITS
 from exactfl.certificate.tree import Frame, TreeChecker, frame_coordinates
+from exactfl.certificate.view import View
 from exactfl.errors import InvalidCertificate
 from exactfl.search.cells import Anchors, Policy
 from exactfl.search.chart import Chart

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM, View
+from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM
 from exactfl.certificate.jit import step
 from exactfl.certificate.lanes import Pointer, aligned, pad_rows, padded, pointer
+from exactfl.certificate.rationals import Rational, nearest, power_of_two, rational
+from exactfl.certificate.view import View
 
 OPEN, ADMISSIBLE, SHUT = 0.0, 1.0, 2.0  # Gates: may a variable at zero take weight?
 NUMPY_ORDERS = {SUM: 1, EUCLIDEAN: 2, MAX: np.inf}
@@ -134,6 +136,13 @@ class Model:
         self._blur = float(self.basis is not None or geometry.kind == "metric")
         self.arrays = self._build()
         self.moved(np.zeros(self.width))
+
+    def value_of(self, level: float) -> Rational:
+        """A value in the model's units, in the data's."""
+        return rational(level) * power_of_two(self.unit)
+
+    def level_of(self, value: Rational) -> float:
+        return nearest(value * power_of_two(-self.unit))
 
     def to_native(self, directions: np.ndarray) -> np.ndarray:
         return directions if self.basis is None else directions @ self.basis.T

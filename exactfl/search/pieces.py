@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from exactfl.certificate.rationals import Rational, power_of_two, rational
+from exactfl.certificate.rationals import Rational
 from exactfl.certificate.stream import CELLS, SUBSETS, Chunk
 from exactfl.certificate.tree import Opened, TreeChecker
 from exactfl.errors import InvalidCertificate
@@ -85,7 +85,7 @@ class Prover:
         violated = values > self.checker.table.radius * _CLEARLY + 2.0**-50
         if not violated.any():
             return None
-        value = rational(min(float(values[violated].max()), 1e300)) * power_of_two(self.model.unit)
+        value = self.model.value_of(min(float(values[violated].max()), 1e300))
         return Violation(value, list(self.model.to_native(directions[np.argsort(-values)[: violated.sum()]])))
 
     def climb_from(self, suspects: np.ndarray) -> Violation | None:

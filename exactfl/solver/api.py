@@ -33,7 +33,7 @@ _UNASKED = {
 def resolution(session: Session) -> Rational:
     assert session.best
     view = session.best.view
-    noise = scales.noise(view, session.best.upper.value) if session.problem.S.convex else 0
+    noise = scales.noise(view, session.upper) if session.problem.S.convex else 0
     return scales.rounding(view) + 4 * noise
 
 
@@ -49,7 +49,7 @@ def attempt(session: Session, work: Callable[[], None]) -> Status:
             raise
         return Status.INTERRUPTED
     assert session.best
-    closed = session.best.upper.value - session.best.lower.value <= session.allowed_gap(resolution(session))
+    closed = session.upper - session.lower <= session.allowed_gap(resolution(session))
     return Status.OPTIMAL if closed else status
 
 

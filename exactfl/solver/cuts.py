@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from exactfl.certificate.bounds import exact_trimmed_means
-from exactfl.certificate.geometry import View
-from exactfl.certificate.rationals import enclose, exactly, floats, nearest, power_of_two
+from exactfl.certificate.rationals import enclose, exactly, floats
+from exactfl.certificate.view import View
 from exactfl.search.chart import Chart
 from exactfl.search.exact_oracle import ExactOracle
 from exactfl.search.model import Model
@@ -116,8 +116,8 @@ class Cuts:
     def add_exact(self, coefficients: list[np.ndarray]) -> None:
         """Add directions in S whose trimmed means only exact arithmetic gets right."""
         if coefficients:
-            stacked, scale = np.array(coefficients, dtype=object), power_of_two(-self.model.unit)
-            values = np.array([nearest(value * scale) for value in exact_trimmed_means(self.view, stacked)])
+            stacked = np.array(coefficients, dtype=object)
+            values = np.array([self.model.level_of(value) for value in exact_trimmed_means(self.view, stacked)])
             directions = self.model.from_native(native_of(self.view.geometry, stacked))
             self.exact.update(enumerate(coefficients, self.count))
             self._append(self._as_rows(directions, np.clip(values, -1e100, 1e100), np.zeros(self.dimension)))

@@ -64,6 +64,9 @@ class Descent:
     def level(self) -> float:
         return self.cuts.level(self.x)
 
+    def highest_directions(self) -> np.ndarray:
+        return self.cuts.directions[self.cuts.highest(self.x, 6 * self.cuts.dimension + 10)]
+
     def climb(self, x: np.ndarray, starts: np.ndarray, *, ascend: bool = True) -> list[int]:
         """Add the cuts that the starts lead to at x, and return their numbers in the same order."""
         arrays, numbers = self.model.moved(self.cuts.shift_of(x)), []
@@ -78,7 +81,7 @@ class Descent:
         """Search widely at the present point. True if that raises the level."""
         cuts, workers, before = self.cuts, self.session.workers, self.level
         arrays = self.model.moved(cuts.shift_of(self.x))
-        known = cuts.directions[cuts.highest(self.x, 6 * cuts.dimension + 10)]
+        known = self.highest_directions()
         count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / _SLICE))
         for first in range(0, count, _JOBS_AT_ONCE):
             seeds = range(self._seed + first + 1, self._seed + min(first + _JOBS_AT_ONCE, count) + 1)

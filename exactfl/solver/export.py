@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactfl.certificate.directions import exact_slopes, heights_and_gauges
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry
 from exactfl.certificate.rationals import exactly, floats
+from exactfl.certificate.view import View
 from exactfl.errors import require
 from exactfl.solver import pool
 

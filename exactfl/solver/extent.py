@@ -15,7 +15,6 @@ import numpy as np
 from exactfl.certificate.bounds import direction_batches, distance_bound
 from exactfl.certificate.claim import LowerBound, Point
 from exactfl.certificate.directions import Directions, exact_slopes, heights_and_gauges
-from exactfl.certificate.geometry import View
 from exactfl.certificate.ranges import box_bounds, range_bound
 from exactfl.certificate.rationals import (
     ZERO,
@@ -28,6 +27,7 @@ from exactfl.certificate.rationals import (
     rational,
     round_up,
 )
+from exactfl.certificate.view import View
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.search.exact_simplex import minimise, solve_columns

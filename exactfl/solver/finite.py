@@ -10,7 +10,7 @@ import numpy as np
 from exactfl.backends import Backend
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import LowerBound, UpperBound
-from exactfl.certificate.geometry import View, exact_batches
+from exactfl.certificate.geometry import exact_batches
 from exactfl.certificate.rationals import (
     Budget,
     Rational,
@@ -22,12 +22,13 @@ from exactfl.certificate.rationals import (
     power_of_two,
     rational,
 )
+from exactfl.certificate.view import View
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.solver import scales
 from exactfl.solver.exact_master import exact_master
-from exactfl.solver.minimum import coordinate_median
 from exactfl.solver.session import Session, Stop
+from exactfl.solver.start import coordinate_median
 
 _MOST_ROUNDS = 200
 # Work that is too short to cut: products in floats, and numbers in rationals.
@@ -176,7 +177,7 @@ def minimise(session: Session, backend: Backend) -> None:
     chart, description = Chart(session.geometry), session.geometry.description
     slopes = description.matrix @ chart.lift.T
     cuts = dict.fromkeys(cut for member in description.basis.tolist() for cut in (member, ~member))
-    while session.best.upper.value - session.best.lower.value > session.allowed_gap(scales.rounding(session.best.view)):
+    while session.upper - session.lower > session.allowed_gap(scales.rounding(session.best.view)):
         step, near, priced = _solve_in_floats(session, backend, slopes, _values(session, view, found))
         known, base = len(cuts), session.view(np.nan_to_num(floats(view.mu) + step @ chart.lift))
         cuts |= dict.fromkeys([*priced, *near])

@@ -10,10 +10,10 @@ import numpy as np
 
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import UpperBound
-from exactfl.certificate.geometry import View
-from exactfl.certificate.rationals import ZERO, Rational, nearest, power_of_two, rational
+from exactfl.certificate.rationals import ZERO, Rational, nearest, rational
 from exactfl.certificate.stream import CELLS, SUBSETS
 from exactfl.certificate.tree import TreeChecker
+from exactfl.certificate.view import View
 from exactfl.errors import warn
 from exactfl.result import Status
 from exactfl.search.chart import Chart
@@ -41,6 +41,13 @@ class _Rung(NamedTuple):
     seconds: float
     power: float
 
+    def next_excess(self, seconds: float) -> float:
+        """Where a proof should fit in that time, or 0 if none is worth it. A forecast far ahead is not trusted."""
+        growth = 0.8 * seconds / self.seconds
+        if growth >= 20:
+            growth = 6.0 if self.seconds > 0.01 else 20.0
+        return self.excess - math.log(growth) / self.power if growth > 1.2 else 0.0
+
 
 def offer_norms(session: Session, view: View, *, exact: bool = False) -> None:
     bound = None if exact else bounds.norms_bound(view, exact=False)
@@ -54,11 +61,8 @@ def _mirror(view: View, model: Model, radius: float) -> np.ndarray | None:
     partners = np.empty(view.K, np.int64)
     partners[order] = order[::-1]
     rows = model.rows * model.arrays.columns[model.width + 2, : view.K, None]
-    return (
-        partners
-        if np.linalg.norm(rows + rows[partners], NUMPY_ORDERS[model.order], axis=1).max() <= 2 * radius + 2.0**-48
-        else None
-    )
+    asymmetry = np.linalg.norm(rows + rows[partners], NUMPY_ORDERS[model.order], axis=1).max()
+    return partners if asymmetry <= 2 * radius + 2.0**-48 else None
 
 
 class Proofs:
@@ -75,30 +79,28 @@ class Proofs:
         self._first_rung = 0.6
         self.work = 0.0
 
-    def _in_units(self, value: Rational) -> float:
-        return nearest(value * power_of_two(-self.model.unit))
-
     def _by_rule(self, radius: Rational) -> bool:
-        session, view, scaled = self.session, self.view, self._in_units(radius)
+        session, view, scaled = self.session, self.view, self.model.level_of(radius)
         norms = np.linalg.norm(self.model.rows, NUMPY_ORDERS[self.model.order], axis=1)
         if np.sort(norms)[view.trim : view.K - view.trim].mean() <= scaled + 2.0**-60:
             offer_norms(session, view, exact=True)
         if (partners := _mirror(view, self.model, scaled)) is not None:
             bound = session.stated(bounds.mirror_bound(view, partners), up=True)
             session.offer_upper(view, UpperBound(bound, "mirror", partners=partners))
-        return session.best is not None and session.best.view is view and session.best.upper.value <= radius
+        return session.best is not None and session.best.view is view and session.upper <= radius
+
+    def _most_cell_axes(self) -> int:
+        """Cells pile up where floats or ties cannot tell directions apart, so subsets then win for longer."""
+        K = self.view.K
+        most = most_cell_axes(K * 3 // 4 if self.session.exact else K, self.view.middle, self.model.order)
+        crowded = (K < 64 and opposed_blocks(self.model).any()) or 0 < self.lattice.points <= _FEW_POINTS
+        return min(most, 2) if crowded else most
 
     def _search(self, radius: Rational, allowance: Rational) -> CompleteSearch:
         view, model = self.view, self.model
-        # Cells pile up where floats or ties cannot tell directions apart, so subsets then win for longer.
-        frame, for_cells = (
-            None,
-            most_cell_axes(view.K * 3 // 4 if self.session.exact else view.K, view.middle, model.order),
-        )
-        if (view.K < 64 and opposed_blocks(model).any()) or 0 < self.lattice.points <= _FEW_POINTS:
-            for_cells = min(for_cells, 2)
-        if most := max(for_cells, most_separation_axes(view.K, view.middle)):
-            frame = choose_frame(view, model, self.chart, self._in_units(radius), allowance / 2, most)
+        for_cells = self._most_cell_axes()
+        most = max(for_cells, most_separation_axes(view.K, view.middle))
+        frame = choose_frame(view, model, self.chart, model.level_of(radius), allowance / 2, most) if most else None
         root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS
         prover = Prover(TreeChecker(view, radius, model.unit, model.exponents, frame), model, self.lattice, root)
         self.session.searches += 1
@@ -147,21 +149,13 @@ class Proofs:
     def _loosen(self, radius: Rational, allowance: Rational, seconds: float) -> list[Violation]:
         """Prove ever smaller multiples of the radius for some seconds. A proof's cost is near a power of its radius."""
         session, end = self.session, self.session.elapsed + seconds
-        assert session.best is not None
-        ceiling = math.log(min(nearest(session.best.upper.value / radius), 16.0)) if radius else 0.0
+        ceiling = math.log(min(nearest(session.upper / radius), 16.0)) if radius else 0.0
         while ceiling > 0.01:
             last, left = self._rung, end - session.elapsed
             if last is None:  # The first rung is a guess, so it gets only a share of the time.
                 excess, left = ceiling * self._first_rung, left / 4
-            else:
-                room = 0.8 * left / last.seconds
-                excess = (
-                    last.excess - math.log(room if room < 20 else 6.0 if last.seconds > 0.01 else 20.0) / last.power
-                    if room > 1.2
-                    else 0.0
-                )
-                if excess <= 0:
-                    break
+            elif (excess := last.next_excess(left)) <= 0:
+                break
             search = self._search(rational(math.exp(excess)) * radius, allowance)
             if not self._run(search, session.elapsed + left, final=False):
                 if last or self._first_rung > 0.9:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from exactfl.certificate.bounds import exact_trimmed_means
-from exactfl.certificate.geometry import View
 from exactfl.certificate.rationals import (
     ZERO,
     Rational,
@@ -18,6 +17,7 @@ from exactfl.certificate.rationals import (
     power_of_two,
     rational,
 )
+from exactfl.certificate.view import View
 from exactfl.solver import scales
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.exact_master import exact_master

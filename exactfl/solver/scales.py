@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry import View, norms_up
+from exactfl.certificate.geometry import norms_up
 from exactfl.certificate.rationals import ZERO, Rational, exponent_of, floats, power_of_two, rational
+from exactfl.certificate.view import View
 from exactfl.search.local import wander
 from exactfl.search.model import NUMPY_ORDERS, Model
 
@@ -46,7 +47,7 @@ def first_guess(view: View) -> Rational:
         return ZERO
     model = Model(view, exponent_of(trimmed) + 1)
     found = wander(model.arrays, np.zeros((0, model.width)), _SURELY_POSITIVE, 1, _GUESS_WORK)
-    return rational(min(float(found.values.max(initial=0.0)), 16.0)) * power_of_two(model.unit)
+    return model.value_of(min(float(found.values.max(initial=0.0)), 16.0))
 
 
 def choose_unit(view: View, value: Rational) -> int:

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactfl.certificate.claim import LowerBound, UpperBound
-from exactfl.certificate.geometry import Geometry, View
+from exactfl.certificate.geometry import Geometry
 from exactfl.certificate.jit import COMPILE_TIMER
 from exactfl.certificate.rationals import ZERO, Rational, rational, round_down, round_up
+from exactfl.certificate.view import View
 from exactfl.certificate.workers import TICK, Workers
 from exactfl.errors import InvalidArgument
 from exactfl.result import Snapshot, Status
@@ -98,6 +99,16 @@ class Session:
     @property
     def remaining(self) -> float:
         return self.time_limit - self.elapsed
+
+    @property
+    def lower(self) -> Rational:
+        assert self.best is not None
+        return self.best.lower.value
+
+    @property
+    def upper(self) -> Rational:
+        assert self.best is not None
+        return self.best.upper.value
 
     def tick(self) -> None:
         """Stop if time is up. Threads call it too, to learn that their work is no longer wanted."""

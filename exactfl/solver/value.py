@@ -6,8 +6,8 @@ import numpy as np
 
 from exactfl.certificate.claim import LowerBound
 from exactfl.certificate.directions import Directions, enclosed_slopes
-from exactfl.certificate.geometry import View
-from exactfl.certificate.rationals import ZERO, Rational, floats, power_of_two, rational
+from exactfl.certificate.rationals import ZERO, Rational, floats, rational
+from exactfl.certificate.view import View
 from exactfl.search.chart import Chart
 from exactfl.search.exact_oracle import ExactOracle
 from exactfl.search.local import local_maxima, wander
@@ -15,7 +15,7 @@ from exactfl.search.model import Model
 from exactfl.search.pieces import Violation
 from exactfl.solver import scales
 from exactfl.solver.cuts import coefficients_of, native_of
-from exactfl.solver.minimum import proved_lower
+from exactfl.solver.lower import proved_lower
 from exactfl.solver.proving import Proofs, offer_norms
 from exactfl.solver.session import Session
 
@@ -54,7 +54,7 @@ def _climb(
     model, directions, values = peaks(session, view, value, known, effort)
     if not len(values) or not 0 < values[0] < np.inf:
         return known, ZERO
-    level, native = rational(float(values[0])) * power_of_two(model.unit), model.to_native(directions)
+    level, native = model.value_of(float(values[0])), model.to_native(directions)
     hoped = level * (1 - rational(session.tol) / 8) - scales.noise(view, level)
     lower = proved_lower(session, view, coefficients_of(view.geometry, native[:1]), hoped, balance=False)
     if lower.value < hoped:
@@ -80,15 +80,14 @@ def _offer_violations(session: Session, view: View, violations: list[Violation],
 def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -> None:
     """Close the gap on H at the view's point. `known` are native directions to start from."""
     offer_norms(session, view, exact=not scales.ranked_norm(view, view.trim))
-    assert session.best
-    if not session.best.upper.value:
+    if not session.upper:
         return
     session.tick()
     level = scales.first_guess(view)
     effort, margin = first_effort(view), 1
     while True:
         known, level = _climb(session, view, level, known, effort)
-        lower = session.best.lower.value
+        lower = session.lower
         room, noise = rational(session.tol) * lower, scales.noise(view, lower)
         radius = session.stated(lower + margin * (room * 7 / 8 + 2 * noise), up=True)
         session.tick()
@@ -99,7 +98,7 @@ def bound_value(session: Session, chart: Chart, view: View, known: np.ndarray) -
         found = _offer_violations(session, view, violations, radius)
         known, effort = np.vstack([found, known]), max(effort, 0.1 * proofs.work)
         known, level = _climb(session, view, max(violation.value for violation in violations), known, 0.0)
-        if session.best.lower.value <= lower:  # Floats are too coarse to see the violation, so leave it more room.
+        if session.lower <= lower:  # Floats are too coarse to see the violation, so leave it more room.
             margin *= 2
 
 
