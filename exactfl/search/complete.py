@@ -116,7 +116,9 @@ class CompleteSearch:
             self._start([task], inline=True)
         assert task.job is not None
         piece = task.job.result()[task.place]
-        return self.exact.prove(task.cases, _EXACT_BUDGET) if piece.stuck else piece
+        if piece.stuck:  # Other workers wait for it, so it runs long only if floats fail often.
+            return self.exact.prove(task.cases, min(task.budget + self.exact.work / 8, _EXACT_BUDGET))
+        return piece
 
     def _runs_on(self) -> bool:
         """Is this tree larger than one with exact sides would be? Cells may hand over one case many times."""

@@ -92,7 +92,7 @@ def _find_core(o: Oracle, terms: Terms, stack: Stack, state: Pointer, avoided: i
         value = _avoid(o, terms, state, avoided, True)
     else:
         value = oracle.improve(o, state, goal_of(o, terms), True) if oracle.follow_status(o, state) else np.nan
-    if np.isnan(value):
+    if np.isnan(value) or (left == 0 and value > terms.radius * o.middle):  # A long-used state may have drifted.
         oracle.start(o, state, oracle.squared_lengths(o), True)
         value = oracle.improve(o, state, goal_of(o, terms), True)
     return _prune(o, terms, state, stack.ranks, value) if left >= _PRUNE_FROM and value <= goal_of(o, terms) else value
