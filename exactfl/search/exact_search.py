@@ -81,6 +81,7 @@ class ExactSearch:
                 length += len(item)
                 continue
             self.tick()
+            # A piece always makes progress, and a stuck case would come back just as it is.
             full = self.work - work > budget or length > CHUNK_WORDS or len(pending) > page.most_open
             if full and self.nodes > nodes and item.stuck is None:
                 pending.append(_DEFER)

@@ -12,6 +12,7 @@ from exactfl.search.climb import climb
 from exactfl.search.model import WORK, Arrays, room_for_oracle
 from exactfl.search.watch import watched
 
+SLICE = 2e7  # The work, in about nanoseconds, that callers ask for between looks at the clock.
 _MOST_EXTRA = 400
 _KICKS = 60
 

@@ -14,13 +14,12 @@ from exactfl.backends import Backend
 from exactfl.certificate.geometry import EUCLIDEAN
 from exactfl.certificate.rationals import exactly, floats, nearest, rational
 from exactfl.search.curvature import curvature
-from exactfl.search.local import local_maxima, wander
+from exactfl.search.local import SLICE, local_maxima, wander
 from exactfl.solver.cuts import Cuts
 from exactfl.solver.exact_master import exact_master
 from exactfl.solver.session import Session
 from exactfl.solver.steps import VALLEY_STEP, proximal_step, valley_move
 
-_SLICE = 2e7  # Units of work between looks at the clock.
 _SHORTEST_STEP, _LONGEST_STEP = 1e-3, 64.0
 _NEAR = 0.9  # A direction this close to the level may matter later.
 _MOST_STEPS, _MOST_MASTER_STEPS = 3000, 300
@@ -72,7 +71,7 @@ class Descent:
         arrays, numbers = self.model.moved(self.cuts.shift_of(x)), []
         while len(starts):
             self.session.tick()
-            found = local_maxima(arrays, starts, ascend=ascend, budget=_SLICE)
+            found = local_maxima(arrays, starts, ascend=ascend, budget=SLICE)
             numbers += self.cuts.add(found.directions[: found.done], found.values[: found.done], x)
             starts, self.work = starts[found.done :], self.work + found.work
         return numbers
@@ -82,7 +81,7 @@ class Descent:
         cuts, workers, before = self.cuts, self.session.workers, self.level
         arrays = self.model.moved(cuts.shift_of(self.x))
         known = self.highest_directions()
-        count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / _SLICE))
+        count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / SLICE))
         for first in range(0, count, _JOBS_AT_ONCE):
             seeds = range(self._seed + first + 1, self._seed + min(first + _JOBS_AT_ONCE, count) + 1)
             inline = budget < workers.worthwhile

@@ -47,7 +47,7 @@ class Minimiser:
         self._begin(view, scales.first_guess(view))
         try:
             model = self.descent.model
-            effort = min(700.0 * model.K * (model.width + 4) ** 2, _LOCAL_WORK / 50)  # Of one wide search.
+            effort = min(900.0 * model.K * (model.width + 4) ** 2, _LOCAL_WORK / 50)  # Of one wide search.
             self.descent.explore(effort / 4)
             self._rescale(view, model.value_of(self.descent.level))
             (self._prove_optimal if complete else self._estimate)(effort)
@@ -100,7 +100,7 @@ class Minimiser:
 
     def _estimate(self, effort: float) -> None:
         """With no complete search to follow, go on until several longer searches in a row find nothing."""
-        descent, calm, longest = self.descent, 0, min(13 * effort, _LOCAL_WORK / 25)
+        descent, calm, longest = self.descent, 0, min(10 * effort, _LOCAL_WORK / 25)
         self._settle(effort / 2, _LOCAL_WORK / 2)
         while calm < _CALM_SEARCHES and descent.work < _LOCAL_WORK:
             descent.converge(0.2 * self.session.tol, _LOCAL_WORK - descent.work)
@@ -132,7 +132,7 @@ class Minimiser:
             # Floats may be too coarse to see a true violation. A wider margin then ends the loop.
             margin = 2 * margin if self._level_at(view) <= level else 1
             if any(violation.directions for violation in violations):  # Otherwise more search in floats is no help.
-                effort = max(min(3 * effort, 2 * first_effort + 4 * proofs.work), effort, 0.3 * proofs.work)
+                effort = max(min(3 * effort, 4 * first_effort + proofs.work), effort, 0.3 * proofs.work)
 
     def _goal(self, view: View, level: Rational, margin: int) -> tuple[Rational, Rational]:
         """The radius to prove, and what a frame may add. They use up most of the gap allowed, which eases the proof."""

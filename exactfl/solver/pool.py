@@ -12,8 +12,8 @@ from exactfl.certificate.directions import Directions
 from exactfl.certificate.geometry import Geometry
 from exactfl.certificate.rationals import ZERO, Rational, exactly, exponent_of, floats, power_of_two
 from exactfl.certificate.view import View
+from exactfl.search.native import coefficients_of, native_of
 from exactfl.solver import value
-from exactfl.solver.cuts import coefficients_of, native_of
 from exactfl.solver.session import Session
 
 

@@ -23,8 +23,8 @@ from exactfl.certificate.stacks import distances_up, highest_cuts
 from exactfl.problem import Problem
 from exactfl.result import Statistics, Status
 from exactfl.search.chart import Chart
+from exactfl.search.native import native_of
 from exactfl.solver import api, pool, value
-from exactfl.solver.cuts import native_of
 from exactfl.solver.session import Bounds, Session
 
 _RECENT = 12  # How many of the latest worst directions the next search starts from.

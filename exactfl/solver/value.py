@@ -10,17 +10,16 @@ from exactfl.certificate.rationals import ZERO, Rational, floats, rational
 from exactfl.certificate.view import View
 from exactfl.search.chart import Chart
 from exactfl.search.exact_oracle import ExactOracle
-from exactfl.search.local import local_maxima, wander
+from exactfl.search.local import SLICE, local_maxima, wander
 from exactfl.search.model import Model
+from exactfl.search.native import coefficients_of, native_of
 from exactfl.search.pieces import Violation
 from exactfl.solver import scales
-from exactfl.solver.cuts import coefficients_of, native_of
 from exactfl.solver.lower import proved_lower
 from exactfl.solver.proving import Proofs, offer_norms
 from exactfl.solver.session import Session
 
 _KEPT_DIRECTIONS = 64
-_SLICE = 2e7  # Units of work between looks at the clock.
 
 
 def first_effort(view: View) -> float:
@@ -34,12 +33,12 @@ def peaks(
     """Local maxima from the known native directions and from restarts, highest first, in a model's terms."""
     model = Model(view, scales.choose_unit(view, value))
     directions, values = model.from_native(known), np.zeros(0)
-    for round_ in range(1 + int(np.ceil(effort / _SLICE))):
+    for round_ in range(1 + int(np.ceil(effort / SLICE))):
         session.tick()
         if round_:
-            found = wander(model.arrays, directions, 0.0, round_ + session.searches * 1000, min(effort, _SLICE))
+            found = wander(model.arrays, directions, 0.0, round_ + session.searches * 1000, min(effort, SLICE))
         else:
-            found = local_maxima(model.arrays, directions, budget=_SLICE)
+            found = local_maxima(model.arrays, directions, budget=SLICE)
         directions = np.vstack([directions[: len(values)], found.directions])
         values = np.concatenate([values, found.values])
         order = np.unique(-values.round(13), return_index=True)[1][:_KEPT_DIRECTIONS]
