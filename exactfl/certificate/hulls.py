@@ -9,8 +9,9 @@ two nonzero weights make that strict. Reversed signs put Y_k strictly below.
 from __future__ import annotations
 
 import numpy as np
-from flint import fmpz, fmpz_mat
+from flint import fmpz
 
+from exactfl.certificate.rationals import integer_matrix
 from exactfl.certificate.stream import MAX_HULL_COLUMNS
 from exactfl.errors import InvalidCertificate
 
@@ -40,7 +41,7 @@ def check_hull(points: np.ndarray, corners: np.ndarray, blocks: np.ndarray) -> N
         raise InvalidCertificate(_DEPENDENT)
     for start in range(0, len(blocks), _BATCH):
         marked, count = np.append(corners, blocks[start : start + _BATCH]), len(corners)
-        columns = fmpz_mat(points.shape[1], len(marked), points[marked >> 1].T.ravel().tolist())
+        columns = integer_matrix(points[marked >> 1].T)
         echelon, denominator, rank = columns.rref()
         weights = signs_of(echelon.entries()[: rank * len(marked)]).reshape(rank, -1)
         if rank != count or not weights.diagonal().all():

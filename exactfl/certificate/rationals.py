@@ -46,6 +46,10 @@ def matrix_of(array: np.ndarray) -> Any:
     return fmpq_mat(array.shape[0], array.shape[1], [rational(entry) for entry in array.ravel().tolist()])
 
 
+def integer_matrix(array: np.ndarray) -> Any:
+    return fmpz_mat(len(array), array.shape[1], array.ravel().tolist())
+
+
 def array_of(matrix: Any) -> np.ndarray:
     return np.array(matrix.entries(), dtype=object).reshape(matrix.nrows(), matrix.ncols())
 

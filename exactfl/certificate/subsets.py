@@ -64,6 +64,14 @@ def _all_kept(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp
 
 
 @step
+def _put_on_side(blocks: Blocks, k: int, side: int) -> bool:
+    """False if the block is already on the other side."""
+    if blocks.status[k] == FREE:
+        assign(blocks, k, side)
+    return blocks.status[k] == side
+
+
+@step
 def _apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer, words: Pointer, count: int) -> int:
     """The corners, then `count` blocks. Returns a fault, or -1 if a block is already on the other side."""
     points, stride, size, refuted = pointer(lifted.points), lifted.points.shape[1], lifted.corners, False
@@ -78,9 +86,7 @@ def _apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer
         side = side_of(shift(points, k * stride), stride, blocks.status, corners, size, room, errors)
         if side == FREE:
             return faults.SIDE
-        if blocks.status[k] == FREE:
-            assign(blocks, k, side)
-        refuted |= blocks.status[k] != side
+        refuted |= not _put_on_side(blocks, k, side)
     return -1 if refuted else faults.NONE
 
 
@@ -92,9 +98,7 @@ def _apply_hull(blocks: Blocks, words: Pointer, corners: int, count: int) -> int
         k, side = int(np.int64(words[i]) >> 1), DROPPED if words[i] & 1 else KEPT
         if corners == 0 or k >= blocks.K or (i < corners and blocks.status[k] != side):
             return faults.HULL_MARKS
-        if blocks.status[k] == FREE:
-            assign(blocks, k, side)
-        refuted |= blocks.status[k] != side
+        refuted |= not _put_on_side(blocks, k, side)
     return -1 if refuted else faults.NONE
 
 
@@ -113,9 +117,7 @@ def _apply_parallelogram(blocks: Blocks, means: np.ndarray, words: Pointer, d: i
     side = blocks.status[a]
     if side == FREE or blocks.status[b] != side or blocks.status[c] != KEPT + DROPPED - side:
         return faults.SKEW
-    if blocks.status[d] == FREE:
-        assign(blocks, d, side)
-    return faults.NONE if blocks.status[d] == side else -1
+    return faults.NONE if _put_on_side(blocks, d, side) else -1
 
 
 @kernel

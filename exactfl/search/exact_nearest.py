@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpz, fmpz_mat
 
-from exactfl.certificate.rationals import ONE, Rational
+from exactfl.certificate.rationals import ONE, Rational, array_of, integer_matrix
 from exactfl.search.exact_simplex import independent_columns
 
 
@@ -26,19 +26,11 @@ class _Weights(NamedTuple):
     denominator: fmpz
 
 
-def _matrix(array: np.ndarray) -> fmpz_mat:
-    return fmpz_mat(len(array), array.shape[1], array.ravel().tolist())
-
-
-def _entries(matrix: fmpz_mat) -> np.ndarray:
-    return np.array(matrix.entries(), dtype=object).reshape(matrix.nrows(), matrix.ncols())
-
-
 class NearestPoint:
     """For blocks with <z_j, z_k> = rows[j]·duals[k], in integers."""
 
     def __init__(self, rows: fmpz_mat, duals: fmpz_mat) -> None:
-        self.all_rows, self.rows, self.duals = rows, _entries(rows), _entries(duals)
+        self.all_rows, self.rows, self.duals = rows, array_of(rows), array_of(duals)
 
     def independent(self, blocks: list[int]) -> list[int]:
         """The blocks that are not in the affine hull of earlier ones."""
@@ -51,7 +43,9 @@ class NearestPoint:
         if not rest:
             return _Weights(np.array([fmpz(mass)], dtype=object), fmpz(1))
         vectors = np.vstack([self.duals[rest] - self.duals[first], -(base + self.duals[first] * mass)])
-        echelon, denominator, _ = (_matrix(self.rows[rest] - self.rows[first]) * _matrix(vectors.T)).rref()
+        echelon, denominator, _ = (
+            integer_matrix(self.rows[rest] - self.rows[first]) * integer_matrix(vectors.T)
+        ).rref()
         moves = [echelon[i, len(rest)] for i in range(len(rest))]
         numerators = np.array([mass * denominator - sum(moves), *moves], dtype=object)
         return _Weights(numerators, denominator) if denominator > 0 else _Weights(-numerators, -denominator)
@@ -72,8 +66,10 @@ class NearestPoint:
                     full, base, mass = full | {k}, base + self.duals[k], mass - 1
                 continue
             now = best
-            point = (_matrix(now.numerators[None]) * _matrix(self.duals[active])).entries() + base * now.denominator
-            heights = (self.all_rows * _matrix(point[:, None])).entries()
+            point = (
+                integer_matrix(now.numerators[None]) * integer_matrix(self.duals[active])
+            ).entries() + base * now.denominator
+            heights = (self.all_rows * integer_matrix(point[:, None])).entries()
             threshold = heights[active[0]]
             square = sum((heights[k] for k in full), threshold * mass)  # times the denominator
             gain, entering = max(((heights[k] - threshold) * (1 if k in full else -1), k) for k in allowed)

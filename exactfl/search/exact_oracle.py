@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpz_mat
+from flint import fmpz, fmpz_mat
 
 from exactfl.certificate.geometry import EUCLIDEAN, SUM
 from exactfl.certificate.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
@@ -61,17 +61,15 @@ class ExactOracle:
         return best
 
     def _highest(self, coefficients: np.ndarray) -> np.ndarray:
-        heights = np.array(
-            (self._native_rows * matrix_of(coefficients[:, None]).numer_denom()[0]).entries(), dtype=object
-        )
+        heights = array_of(self._native_rows[0] * matrix_of(coefficients[:, None]).numer_denom()[0])[:, 0]
         kept = np.ones(self.view.K, bool)
         kept[np.argsort(heights)[: self.view.trim]] = False
         return kept
 
     @cached_property
-    def _native_rows(self) -> fmpz_mat:
+    def _native_rows(self) -> tuple[fmpz_mat, fmpz]:
         """Over a common denominator, since integers sort far faster than fractions."""
-        return self.view.exact_rows.numer_denom()[0]
+        return self.view.exact_rows.numer_denom()
 
     @cached_property
     def _normals(self) -> np.ndarray:
@@ -82,9 +80,7 @@ class ExactOracle:
         """The weights sum to n, so mu can stand in the target, and its digits stay out of the matrix."""
         view = self.view
         means, centre = exactly(view.block_means), exactly(view.mu) * view.middle
-        if (
-            self.model.order == SUM
-        ):  # Σ w·Y + Σ y·facet = n·mu, at the cost Σ y, with a column for each sign of a facet.
+        if self.model.order == SUM:  # Σ w·Y + Σ y·facet = n·mu, at the cost Σ y. Each facet has a column per sign.
             others = np.stack([self._normals, -self._normals], axis=1).reshape(-1, len(centre)).T
             body, costs = np.hstack([means.T, others]), [ONE] * others.shape[1]
         else:  # ±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s.
@@ -140,9 +136,9 @@ class ExactOracle:
     @cached_property
     def _points(self) -> tuple[NearestPoint, Rational, Rational]:
         """The blocks in integers, and what the rows and the duals were multiplied by."""
-        offsets = matrix_of(self.view.exact_offsets)
-        rows, row_scale = (offsets * matrix_of(self.description.matrix.T)).numer_denom()
-        duals, dual_scale = offsets.numer_denom() if self.description.kind == "metric" else (rows, row_scale)
+        rows, row_scale = duals, dual_scale = self._native_rows
+        if self.description.kind == "metric":
+            duals, dual_scale = matrix_of(self.view.exact_offsets).numer_denom()
         return NearestPoint(rows, duals), row_scale * ONE, dual_scale * ONE
 
     def _nearest_point(self, order: np.ndarray, excess: np.ndarray, goal: Rational) -> ExactAnswer:

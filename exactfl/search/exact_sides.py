@@ -12,6 +12,7 @@ import numpy as np
 from flint import fmpz, fmpz_mat
 
 from exactfl.certificate.hulls import integer_points, signs_of
+from exactfl.certificate.rationals import integer_matrix
 from exactfl.certificate.stream import DROPPED, FREE, HULL, KEPT, OPCODE_BITS
 from exactfl.search.exact_simplex import Inverse, as_column
 
@@ -71,7 +72,7 @@ class ExactSides:
 
     def _implied(self, status: np.ndarray, simplex: Simplex, sides: np.ndarray) -> tuple[list[int], list[int]]:
         free = np.flatnonzero(status == FREE)
-        columns = fmpz_mat(len(sides), len(free), self.points[free].T.ravel().tolist())
+        columns = integer_matrix(self.points[free].T)
         signs = signs_of((simplex.inverse.adjugate * columns).entries()).reshape(len(sides), len(free))
         agreement, support = sides @ signs, np.abs(signs).sum(axis=0)
         settled = (np.abs(agreement) == support) & (support >= 2)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-from exactfl.certificate.rationals import ONE, Rational
+from exactfl.certificate.rationals import ONE, Rational, integer_matrix
 
 
 def solve_columns(matrix: np.ndarray, columns: list[int], target: Iterable[Rational]) -> list[Rational]:
@@ -26,7 +26,7 @@ def as_column(entries: Iterable[fmpz | int]) -> fmpz_mat:
 
 def independent_columns(integers: np.ndarray) -> list[int]:
     """The columns that are not in the span of earlier ones."""
-    echelon, _, rank = fmpz_mat(len(integers), integers.shape[1], integers.ravel().tolist()).rref()
+    echelon, _, rank = integer_matrix(integers).rref()
     return [next(j for j, entry in enumerate(row) if entry) for row in echelon.tolist()[:rank]]
 
 
@@ -40,7 +40,7 @@ class Inverse(NamedTuple):
     def of(square: np.ndarray) -> Inverse | None:
         size = len(square)
         joined = np.hstack([square, np.eye(size, dtype=int).astype(object)])
-        echelon, determinant, _ = fmpz_mat(size, 2 * size, joined.ravel().tolist()).rref()
+        echelon, determinant, _ = integer_matrix(joined).rref()
         if not echelon[size - 1, size - 1]:
             return None
         adjugate = fmpz_mat([row[size:] for row in echelon.tolist()])
