@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import time
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 
+from exactfl.certificate.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-@cache
-def _stamp(folder: Path) -> str:
-    """numba misses a change in a callee's file, so a cached kernel is named after all that it may call."""
-    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    sources = (path.read_bytes() for path in files)
-    compiled = (source for source in sources if b"@step" in source or b"numba" in source or b"OPCODE" in source)
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls. It may allocate."""
-    function.__qualname__ += "_" + _stamp(Path(function.__code__.co_filename).parent)[:8]
     compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return compiled
 
 
