@@ -23,7 +23,7 @@ from matplotlib.figure import Figure
 
 import exactfl
 from exactfl import Problem, Table, datasets, heuristics, plots
-from exactfl.text import markdown_table
+from exactfl.data.text import markdown_table
 
 PAGE = """\
 # Accuracy of the heuristics

@@ -14,7 +14,7 @@ import timing
 from instances import Case
 
 from exactfl import Problem, audit, heuristics
-from exactfl.text import markdown_table
+from exactfl.data.text import markdown_table
 
 SIZES = [
     ("box", 15, 3, "median"),

@@ -24,7 +24,7 @@ from instances import OTHER_SET_NAMES, SET_NAMES, Case
 from timing import SEEDS, duration, log, solve_case, timed, warm_up
 
 import exactfl
-from exactfl.text import markdown_table
+from exactfl.data.text import markdown_table
 
 
 class Tier(NamedTuple):

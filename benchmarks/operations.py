@@ -28,8 +28,8 @@ from timing import SEEDS, Run, best_time, duration, log, solve_case, timed, warm
 
 import exactfl
 from exactfl import FiniteSet, Polytope, Problem, heuristics
+from exactfl.data.text import markdown_table
 from exactfl.solver import proving
-from exactfl.text import markdown_table
 
 Value = TypeVar("Value")
 Rows = Iterator[tuple[str, str, str, str]]  # What is measured, on what, the target, and the measurement.

@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 from timing import SEEDS, duration, log, solve_case, warm_up
 
-from exactfl.certificate.workers import available_cores
+from exactfl.runtime.workers import available_cores
 
 BLOCKS = (7, 15, 23, 31, 47, 63, 95, 127, 255, 511, 1023, 2047, 4095, 8191)
 COLOURS = {2: "#0072B2", 3: "#56B4E9", 4: "#009E73", 6: "#E69F00", 10: "#D55E00", 30: "#7B3294"}  # For each d.

@@ -5,8 +5,10 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from exactfl.auditing import Audit, audit
-from exactfl.benchmarking import benchmark
+from exactfl.analysis.audit import Audit, audit
+from exactfl.analysis.benchmark import benchmark
+from exactfl.analysis.range import Range
+from exactfl.analysis.verification import Claim, verify
 from exactfl.errors import (
     ExactFLError,
     ExactFLWarning,
@@ -18,11 +20,9 @@ from exactfl.errors import (
     StorageError,
 )
 from exactfl.problem import Problem, solve
-from exactfl.ranges import Range
 from exactfl.result import Evaluation, Result, Snapshot, Statistics, Status
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope, SymmetricSet
 from exactfl.table import Table
-from exactfl.verification import Claim, verify
 
 if TYPE_CHECKING:
     from exactfl.certificate.claim import Certificate

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import KeepsReadOnly, as_floats, as_matrix, as_vectors, read_only
-from exactfl.covariance import covariance_root
+from exactfl.data.arrays import KeepsReadOnly, as_floats, as_matrix, as_vectors, read_only
+from exactfl.data.covariance import covariance_root
+from exactfl.data.labels import Labels, labels_of, matching_order
+from exactfl.data.limits import MAX_DIMENSION, MAX_MAGNITUDE
+from exactfl.data.scalars import as_generator, as_integer, as_positive
 from exactfl.errors import InvalidArgument
-from exactfl.labels import Labels, labels_of, matching_order
-from exactfl.limits import MAX_DIMENSION, MAX_MAGNITUDE
 from exactfl.problem import Problem
-from exactfl.scalars import as_generator, as_integer, as_positive
 from exactfl.sets import Ellipsoid, Polytope, SymmetricSet
 
 __all__ = [

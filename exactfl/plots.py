@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactfl.arrays import as_floats
-from exactfl.auditing import Audit
+from exactfl.analysis.audit import Audit
+from exactfl.data.arrays import as_floats
+from exactfl.data.text import for_matplotlib
 from exactfl.errors import InvalidArgument, require
 from exactfl.result import Result
 from exactfl.table import Table
-from exactfl.text import for_matplotlib
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ def level_sets(result: Result, columns: Sequence[Any] = (0, 1), *, ax: Axes | No
         columns: Two column names or positions. A name takes precedence.
         ax: Where to draw.
     """
-    from exactfl.solver.slices import sampled_objective
+    from exactfl.analysis.slices import sampled_objective
 
     _check(result, Result, "result")
     pair = _positions(result, columns)

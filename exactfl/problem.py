@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from exactfl.arrays import KeepsReadOnly, as_vectors, read_only
-from exactfl.blocks import average, labelled_blocks, shuffled_blocks
+from exactfl.data.arrays import KeepsReadOnly, as_vectors, read_only
+from exactfl.data.blocks import average, labelled_blocks, shuffled_blocks
+from exactfl.data.labels import Labels, check_same_rows, first_named, is_frame
+from exactfl.data.limits import check_block_means
+from exactfl.data.rows import Rows, is_dask
+from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
-from exactfl.labels import Labels, check_same_rows, first_named, is_frame
-from exactfl.limits import check_block_means
-from exactfl.rows import Rows, is_dask
-from exactfl.scalars import as_integer
 from exactfl.sets import SymmetricSet
 from exactfl.sets.base import check_set
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from exactfl.arrays import KeepsReadOnly
-from exactfl.text import html_table, plain
+from exactfl.data.arrays import KeepsReadOnly
+from exactfl.data.text import html_table, plain
 
 if TYPE_CHECKING:
+    from exactfl.analysis.range import Range
     from exactfl.certificate.claim import Certificate
     from exactfl.problem import Problem
-    from exactfl.ranges import Range
 
 _MOST_PRINTED_COORDINATES = 12
 
@@ -173,7 +173,7 @@ class Result(_Bounded):
             time_limit: Seconds. The bounds are proved whenever the work stops, but they may not be tight.
             threads: How many to use. The default is one for each core that the process may use.
         """
-        from exactfl.ranges import minimizer_range
+        from exactfl.analysis.range import minimizer_range
 
         return minimizer_range(self, v, excess, tol=tol, time_limit=time_limit, threads=threads)
 
@@ -186,6 +186,6 @@ class Result(_Bounded):
         Up to rounding its optimum lies between `lower` and min H, so it is `lower` when the status is optimal.
         It holds only some of the cuts, so its own minimiser need not minimise H.
         """
-        from exactfl.solver.export import to_cvxpy
+        from exactfl.analysis.export import to_cvxpy
 
         return to_cvxpy(self)

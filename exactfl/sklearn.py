@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from exactfl.data.labels import check_same_rows
 from exactfl.errors import require
-from exactfl.labels import check_same_rows
 from exactfl.problem import solve
 from exactfl.sets import Ellipsoid, SymmetricSet
 

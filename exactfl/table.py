@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactfl import text
+from exactfl.data import text
 
 _MOST_PRINTED_ROWS = 40
 

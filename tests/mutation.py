@@ -13,7 +13,7 @@ import reference_checker
 from drafts import SAVED, Draft
 
 import exactfl
-from exactfl.certificate.rationals import exactly, fraction
+from exactfl.numerics.rationals import exactly, fraction
 
 # The reasons for which docs/certificate.md lets a checker refuse a true certificate.
 REFUSALS = (

@@ -17,8 +17,8 @@ from exactfl import (
     Problem,
     heuristics,
 )
-from exactfl.certificate import spool
 from exactfl.solver import api, value
+from exactfl.storage import spool
 
 BOUNDS = ("excess_lower", "excess_upper", "relative_lower", "relative_upper", "value_lower", "value_upper")
 SLACK = 2e-8  # Of brute force, relative to H.

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_array_max_ulp
 
-from exactfl.blocks import block_means_of, shuffled_blocks
+from exactfl.data.blocks import block_means_of, shuffled_blocks
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
 from exactfl.sets import Polytope
@@ -77,7 +77,7 @@ def test_storage_does_not_change_a_bit(tmp_path):
 
 def test_dask_gives_the_same_bits(monkeypatch):
     da = pytest.importorskip("dask.array")
-    monkeypatch.setattr("exactfl.rows._DASK_ENTRIES", 1000)
+    monkeypatch.setattr("exactfl.data.rows._DASK_ENTRIES", 1000)
     X = np.random.default_rng(0).standard_cauchy(size=(3000, 3))
     X[[5, 900, 1700, 2999], 1] = 1e300, 1e200, -1e300, -1e200
     lazy = da.from_array(X, chunks=(170, 2))

@@ -11,7 +11,8 @@ from reference_checker import ANCHOR, CLOSE, DEFER, FIX, SPLIT
 
 import exactfl
 from exactfl import InvalidCertificate
-from exactfl.certificate import geometry, tree
+from exactfl.certificate.geometry import base as geometry
+from exactfl.certificate.tree import checker as tree
 
 TOO_LARGE = {
     "columns": lambda: handmade(np.zeros((1, 2001)), 0, 0, matrix=np.ones((1, 2001))),

@@ -13,9 +13,9 @@ from verdicts import fault, saved_bytes
 
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
-from exactfl.certificate.stream import CELLS, SUBSETS
+from exactfl.certificate.format.opcodes import CELLS, SUBSETS
 from exactfl.solver import proving
-from exactfl.solver.descent import Descent
+from exactfl.solver.master.bundle import Descent
 
 ONE_OF_EACH_KIND = ("facets", "hull", "factor", "metric", "finite")
 CONE_SOLVERS = {"CLARABEL": "clarabel", "SCS": "scs", "GUROBI": "gurobipy", "SCIP": "pyscipopt"}

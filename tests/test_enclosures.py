@@ -14,14 +14,15 @@ from drafts import double, handmade, lower, narrow, op, single, text, wide
 from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, FIX, SIDES, STEP
 
 from exactfl import InvalidCertificate
-from exactfl.certificate import bounds, rationals
+from exactfl.certificate import bounds
 from exactfl.certificate.claim import Certificate
-from exactfl.certificate.description import SetDescription
-from exactfl.certificate.enclosure import ROUNDOFF, Enclosure, inverse
-from exactfl.certificate.geometry import EUCLIDEAN, MAX, SUM, Geometry, norms_up
-from exactfl.certificate.stream import CELLS, FREE, KEPT, SUBSETS, Chunk
-from exactfl.certificate.tree import TreeChecker
-from exactfl.certificate.view import View
+from exactfl.certificate.format.description import SetDescription
+from exactfl.certificate.format.opcodes import CELLS, FREE, KEPT, SUBSETS, Chunk
+from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM, Geometry, norms_up
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.tree.checker import TreeChecker
+from exactfl.numerics import rationals
+from exactfl.numerics.enclosure import ROUNDOFF, Enclosure, inverse
 
 SCALES = (-1074, -1050, -1000, -540, -100, 0, 100, 511, 990, 1023)
 KINDS = ("facets", "vertices", "factor", "metric")

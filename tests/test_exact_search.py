@@ -11,14 +11,14 @@ from verdicts import second_checker_fault
 
 from exactfl import Problem
 from exactfl.certificate.bounds import exact_trimmed_means
-from exactfl.certificate.geometry import Geometry
-from exactfl.certificate.rationals import ZERO, nearest
-from exactfl.certificate.stream import DROPPED, FREE, KEPT
-from exactfl.certificate.view import View
-from exactfl.search.exact_oracle import ExactOracle
-from exactfl.search.exact_search import ExactSearch
-from exactfl.search.exact_sides import ExactSides
-from exactfl.search.model import Model
+from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import ZERO, nearest
+from exactfl.search.oracles.exact import ExactOracle
+from exactfl.search.scaled import Model
+from exactfl.search.subsets.exact import ExactSearch
+from exactfl.search.subsets.exact_sides import ExactSides
 
 each_objective = pytest.mark.parametrize("objective", OBJECTIVES)
 each_convex_kind = pytest.mark.parametrize("set_name", ["facets", "hull", "factor", "metric", "flat factor"])

@@ -11,8 +11,11 @@ from verdicts import second_checker_fault
 
 import exactfl
 from exactfl import InvalidCertificate, Polytope, Problem
-from exactfl.certificate import bounds, geometry, rationals, tree
-from exactfl.certificate.geometry import Geometry
+from exactfl.certificate import bounds
+from exactfl.certificate.geometry import base as geometry
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.tree import checker as tree
+from exactfl.numerics import rationals
 
 D = geometry.SMALL_DIMENSION + 2
 KINDS = ("facets", "vertices", "factor", "metric", "finite")

@@ -40,7 +40,7 @@ from reference_checker import ANCHOR, BASE, CHORD, EXACT, NARROW, PARALLELOGRAM,
 
 import exactfl
 from exactfl import InvalidCertificate
-from exactfl.certificate import faults
+from exactfl.certificate.tree import faults
 
 HAIR, NAN, INF = Fraction(1, 2**100), math.nan, math.inf
 SOLVED, CHUNKED = Draft.load(SAVED["factor-steps"]), Draft.load(SAVED["metric-chunks"])

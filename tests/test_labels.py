@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from exactfl import datasets, theory
-from exactfl.blocks import block_means_of
+from exactfl.data.blocks import block_means_of
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope

@@ -23,14 +23,17 @@ from verdicts import fault, saved_bytes
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
 from exactfl.backends.highs import Highs
-from exactfl.certificate import bounds, geometry, spool, stacks
-from exactfl.certificate.geometry import Geometry
-from exactfl.certificate.view import View
-from exactfl.certificate.workers import TICK
-from exactfl.search import complete, local
-from exactfl.search.model import Model
+from exactfl.certificate import bounds, stacks
+from exactfl.certificate.geometry import base as geometry
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry.view import View
+from exactfl.runtime.workers import TICK
+from exactfl.search import queue as complete
+from exactfl.search.local import iterated as local
+from exactfl.search.scaled import Model
 from exactfl.solver import finite
 from exactfl.solver.session import Session
+from exactfl.storage import spool
 
 PATIENCE = 300  # Seconds. It only keeps a broken test from hanging.
 SETS = {
@@ -165,7 +168,7 @@ def test_an_audit_with_no_time_takes_one_batch_of_cuts(set_name, as_if_large, mo
         sizes.append(len(cuts.gauges))
         return highest_cuts(view, cuts, points)
 
-    monkeypatch.setattr("exactfl.solver.stack.highest_cuts", counting)
+    monkeypatch.setattr("exactfl.analysis.stack.highest_cuts", counting)
     report = exactfl.audit(optimum, optimum.mu + np.eye(7), time_limit=0)
     assert report.status == "time_limit" and sizes == [2]
     assert exactfl.verify(report.certificate).value_upper.tolist() == report.value_upper.tolist()
@@ -328,8 +331,8 @@ def test_an_install_with_no_writable_cache():
         def refuse(*arguments, **options):
             raise PermissionError("Read-only file system")
         os.makedirs = tempfile.TemporaryFile = refuse
-        from exactfl.block_kernels import add_rows
-        from exactfl.search.subsets import _search_subsets
+        from exactfl.data.block_kernels import add_rows
+        from exactfl.search.subsets.kernel import _search_subsets
         folders = [kernel.stats.cache_path for kernel in (add_rows, _search_subsets)]
         pickle.dump((folders, problem(5, 2, exactfl.FiniteSet.axes).solve()), sys.stdout.buffer)
     """

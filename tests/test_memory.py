@@ -54,6 +54,6 @@ def test_a_file_with_a_column_of_blocks(path):
 
 def test_a_dask_array_is_computed_a_band_at_a_time(monkeypatch):
     da = pytest.importorskip("dask.array")
-    monkeypatch.setattr("exactfl.rows._DASK_ENTRIES", 2**17)
+    monkeypatch.setattr("exactfl.data.rows._DASK_ENTRIES", 2**17)
     X = da.random.default_rng(0).normal(size=(N, 2), chunks=(2**16, 2))
     assert peak_bytes(lambda: Problem(X, BOX, K)) < BLOCKS_BYTES + CHUNK_BYTES

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import exactfl
 from exactfl import Ellipsoid, InvalidArgument, MissingDependency, Polytope, heuristics, plots
-from exactfl.solver.slices import sampled_objective
+from exactfl.analysis.slices import sampled_objective
 
 pytestmark = pytest.mark.filterwarnings("error")
 NOT_MATHEMATICS = r"_cost $\nosuch{$"  # Drawing fails if matplotlib parses this.

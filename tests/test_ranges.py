@@ -8,12 +8,12 @@ from audit_cases import FLAT_KINDS, KINDS, OBJECTIVES, solved
 
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Interrupted, InvalidArgument, InvalidCertificate, Polytope
-from exactfl.certificate.directions import Directions
-from exactfl.certificate.geometry import Geometry
-from exactfl.certificate.ranges import range_bound
-from exactfl.certificate.rationals import rational
-from exactfl.certificate.view import View
-from exactfl.solver import extent, pool
+from exactfl.analysis import extent, pool
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.cuts import Directions
+from exactfl.certificate.rules.range import range_bound
+from exactfl.numerics.rationals import rational
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:cvxpy")
 V = np.array([1.0, -3.0, -2.0])  # In the span of the flat sets.
@@ -67,7 +67,7 @@ def test_an_ellipsoid_has_a_narrow_range_round_its_minimiser(kind):
 def test_the_floats_of_a_large_problem_give_the_same_range(kind, monkeypatch):
     case = solved(kind, "median", 5, False)
     monkeypatch.setattr(extent, "_BRIEF_ENTRIES", 0)
-    monkeypatch.setattr("exactfl.certificate.directions._MOST_EXACT_WORK", 0)
+    monkeypatch.setattr("exactfl.certificate.rules.cuts._MOST_EXACT_WORK", 0)
     found = case.result.minimizer_range(V, excess=1)
     assert found.status == "optimal"
     assert list(found) == pytest.approx(brute_force_range(case, V, case.minimum() + 1), abs=2e-6)

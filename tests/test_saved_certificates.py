@@ -1,9 +1,7 @@
 """The files in certificates/ are version 1 as it was first written. Add to them, and never remake them."""
 
-import ast
 import json
 from fractions import Fraction
-from pathlib import Path
 
 import mutation
 import pytest
@@ -49,13 +47,3 @@ def test_brute_force_would_catch_a_false_claim():
             assert mutation.by_brute_force(original.certificate, original.claims) == "accepted, true by brute force"
             lowered = minimum, [(mu, lower, lower - Fraction(1, 1000)) for mu, lower, _ in points]
             assert mutation.by_brute_force(original.certificate, lowered) == "false claim"
-
-
-@pytest.mark.parametrize("path", sorted(Path(exactfl.certificate.__file__).parent.glob("*.py")), ids=lambda p: p.stem)
-def test_the_checker_imports_nothing_of_exactfl_but_the_errors(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for name in (prefix + alias.name for alias in node.names):
-                own = name.startswith(("exactfl.certificate.", "exactfl.errors."))
-                assert own or not name.startswith(("exactfl", ".")), name

@@ -15,10 +15,11 @@ from drafts import SAVED, Draft
 
 import exactfl
 from exactfl import InvalidCertificate, StorageError
-from exactfl.certificate import spool, storage
 from exactfl.certificate.claim import Certificate
-from exactfl.certificate.spool import Shelf
-from exactfl.certificate.stream import Chunk
+from exactfl.certificate.format import reader as storage
+from exactfl.certificate.format.opcodes import Chunk
+from exactfl.storage import spool
+from exactfl.storage.spool import Shelf
 
 CHUNKS = [Chunk(n % 2, 1, np.arange(length, dtype=np.uint32) + n) for n, length in enumerate([5, 20, 1, 7, 3000])]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.certificate.geometry import EUCLIDEAN, SUM
+from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
 from exactfl.errors import InvalidArgument, SolverError, require
 
 logger = logging.getLogger("exactfl")

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, Packed
-from exactfl.certificate.geometry import Geometry, Norms, batches, exact_batches
-from exactfl.certificate.rationals import (
+from exactfl.certificate.geometry.base import Geometry, Norms, batches, exact_batches
+from exactfl.certificate.geometry.view import View
+from exactfl.errors import InvalidCertificate
+from exactfl.numerics.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, Packed
+from exactfl.numerics.rationals import (
     ZERO,
     Budget,
     Rational,
@@ -24,8 +26,6 @@ from exactfl.certificate.rationals import (
     round_down,
     trimmed_mean,
 )
-from exactfl.certificate.view import View
-from exactfl.errors import InvalidCertificate
 
 BOUND_ALLOWANCE = 1 << 25
 

@@ -9,14 +9,14 @@ from typing import Literal
 import numpy as np
 
 from exactfl.certificate import bounds
-from exactfl.certificate.description import SetDescription
-from exactfl.certificate.geometry import Geometry
-from exactfl.certificate.rationals import ZERO, Rational, is_longer
-from exactfl.certificate.stream import MAX_CELL_DIMENSION
-from exactfl.certificate.tree import Tree, check_tree
-from exactfl.certificate.view import View
-from exactfl.certificate.workers import Workers
+from exactfl.certificate.format.description import SetDescription
+from exactfl.certificate.format.opcodes import MAX_CELL_DIMENSION
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.tree.checker import Tree, check_tree
 from exactfl.errors import InvalidCertificate
+from exactfl.numerics.rationals import ZERO, Rational, is_longer
+from exactfl.runtime.workers import Workers
 
 MAX_EXPONENT = 4400  # Any product of two floats lies within 2^±this.
 MAX_WIDTH = 2000
@@ -72,14 +72,14 @@ class Certificate:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the certificate to exactly this path. An existing file is replaced whole or not at all."""
-        from exactfl.certificate.storage import save
+        from exactfl.certificate.format.reader import save
 
         save(self, path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Certificate:
         """Read a certificate without checking its proofs."""
-        from exactfl.certificate.storage import load
+        from exactfl.certificate.format.reader import load
 
         return load(path)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.bounds import coarse_norms, projection_bounds
-from exactfl.certificate.directions import EnclosedCuts
-from exactfl.certificate.enclosure import Enclosure
-from exactfl.certificate.geometry import Geometry, batches
-from exactfl.certificate.rationals import enclose
-from exactfl.certificate.view import View
+from exactfl.certificate.geometry.base import Geometry, batches
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.cuts import EnclosedCuts
+from exactfl.numerics.enclosure import Enclosure
+from exactfl.numerics.rationals import enclose
 
 _MOST_MEMBER_PRODUCTS = 1 << 26
 # Covers the roundings of a sum and a quotient, with enough to spare for the checker to confirm it in floats.

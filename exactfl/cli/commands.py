@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import exactfl
+from exactfl.analysis.verification import claim_of
 from exactfl.cli.inputs import check_output, read_estimates, read_rows, read_set
 from exactfl.cli.output import Report
-from exactfl.verification import claim_of
 
 
 def solve(options: Namespace) -> Report:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.cli.cells import Row, TextFile
+from exactfl.data.labels import are_positions
 from exactfl.errors import InvalidArgument, warn
-from exactfl.labels import are_positions
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "missing", "<NA>", "#N/A"])
 _ROW_NAME_HEADINGS = frozenset(["", "Unnamed: 0", "...1", "rownames", "row.names", "Row.names"])

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_numbers
 from exactfl.cli.cells import Layout, TextFile
 from exactfl.cli.heading import MISSING, confirm_row_names, counts_rows, find_heading, is_number
+from exactfl.data.arrays import as_numbers
+from exactfl.data.labels import are_positions
 from exactfl.errors import InvalidArgument
-from exactfl.labels import are_positions
 
 _SWAP_MARKS = str.maketrans(",.", ".,")  # With decimal commas, a point becomes a comma and is refused.
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from exactfl.data.rows import Rows
+from exactfl.data.scalars import as_flag, as_generator, as_positive
 from exactfl.errors import InvalidArgument
 from exactfl.heuristics.classical import median_of
 from exactfl.heuristics.estimate import Estimate, check_problem
@@ -15,8 +17,6 @@ from exactfl.heuristics.iteration import NUDGE, Iteration, StepSizes, limited_pu
 from exactfl.heuristics.kernels import algorithm1_steps, shuffled_means
 from exactfl.heuristics.norms import norms_of_rows, refactor
 from exactfl.problem import Problem
-from exactfl.rows import Rows
-from exactfl.scalars import as_flag, as_generator, as_positive
 from exactfl.sets import SymmetricSet
 
 _ASCENT, _DESCENT, _PAPER_DESCENT = 4.0, 1.0, 0.25

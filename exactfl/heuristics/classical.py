@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.blocks import block_sizes
+from exactfl.data.blocks import block_sizes
+from exactfl.data.scalars import MAX_COUNT, as_integer, as_positive
 from exactfl.heuristics.estimate import Estimate, Stop, check_problem
 from exactfl.heuristics.frame import Frame
 from exactfl.heuristics.kernels import weiszfeld_step
 from exactfl.problem import Problem
-from exactfl.scalars import MAX_COUNT, as_integer, as_positive
 
 
 def mean(problem: Problem) -> Estimate:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_vectors
+from exactfl.data.arrays import as_vectors
 from exactfl.heuristics.estimate import check_problem
 from exactfl.problem import Problem
 from exactfl.sets.span import normalised

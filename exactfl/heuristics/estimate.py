@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import KeepsReadOnly
+from exactfl.data.arrays import KeepsReadOnly
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
 

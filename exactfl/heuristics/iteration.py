@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exactfl.arrays import as_floats
+from exactfl.data.arrays import as_floats
+from exactfl.data.scalars import MAX_COUNT, as_flag, as_integer, as_positive
 from exactfl.errors import InvalidArgument, warn
 from exactfl.heuristics.estimate import Estimate, Stop
 from exactfl.heuristics.frame import Frame, lengths
 from exactfl.problem import Problem
-from exactfl.scalars import MAX_COUNT, as_flag, as_integer, as_positive
 
 StepSizes = float | Sequence[float] | np.ndarray | Callable[[int], float]
 Schedule = Callable[[np.ndarray], np.ndarray]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.jit import kernel, step
 from exactfl.heuristics.iteration import DIVERGED, RUNNING, SMALL_STEP
 from exactfl.heuristics.middle import average_middle
 from exactfl.heuristics.norms import RawNorm, norm_and_subgradient
+from exactfl.numerics.compilation import kernel, step
 
 _SAME_POINT = 1e-13
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.jit import step
+from exactfl.numerics.compilation import step
 
 
 @step

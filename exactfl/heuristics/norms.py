@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr
 
-from exactfl.certificate.jit import kernel, step
+from exactfl.numerics.compilation import kernel, step
 from exactfl.sets.span import normalised
 
 EUCLIDEAN, LARGEST, SUM, ATOMIC = range(4)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import eigh
 
+from exactfl.data.scalars import as_integer, as_positive
 from exactfl.heuristics.classical import mean_of, median_of
 from exactfl.heuristics.estimate import Estimate, Stop, check_problem
 from exactfl.heuristics.frame import Frame
 from exactfl.problem import Problem
-from exactfl.scalars import as_integer, as_positive
 
 _GAUSSIAN_MAD = 0.6744897501960817  # The median of |Z|.
 _FAR = 3  # In standard deviations.

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactfl.arrays import read_only
+from exactfl.data.arrays import read_only
 from exactfl.errors import InvalidArgument
 from exactfl.heuristics.estimate import check_problem
 from exactfl.problem import Problem

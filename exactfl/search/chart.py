@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry import Geometry
+from exactfl.certificate.geometry.base import Geometry
 
 _UNIT_RANGE = 2.0**10
 

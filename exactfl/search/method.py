@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from exactfl.certificate.geometry import EUCLIDEAN
+from exactfl.certificate.geometry.base import EUCLIDEAN
 
 # The least K at which cells win, in 1, 2, … dimensions. Up to 7 these are measured crossovers, and then extrapolated.
 _CELLS_FROM = {

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry import Geometry
-from exactfl.certificate.rationals import enclose, floats
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.numerics.rationals import enclose, floats
 
 
 def coefficients_of(geometry: Geometry, native: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from exactfl.certificate.workers import TICK
-from exactfl.search.model import HALT, Arrays
+from exactfl.runtime.workers import TICK
+from exactfl.search.scaled import HALT, Arrays
 
 Value = TypeVar("Value")
 _LONG_SOLVE = 1e7  # Pivots times the entries that each touches.

@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.cores import Terms, is_core
-from exactfl.certificate.jit import step
-from exactfl.certificate.lanes import Pointer, write_double
-from exactfl.certificate.stream import (
+from exactfl.certificate.format.opcodes import (
     MAX_CHUNK_CASE_BYTES,
     NARROW,
     NARROW_INDICES,
@@ -18,7 +15,10 @@ from exactfl.certificate.stream import (
     WIDE,
     case_bytes,
 )
-from exactfl.certificate.tree import TreeChecker
+from exactfl.certificate.rules.core import Terms, is_core
+from exactfl.certificate.tree.checker import TreeChecker
+from exactfl.numerics.compilation import step
+from exactfl.numerics.simd import Pointer, write_double
 
 CHUNK_WORDS = 1 << 21
 LENGTH, NODES, SUSPECTS, OPENED, GAPS = range(5)  # The places in a tally.

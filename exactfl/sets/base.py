@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from exactfl.arrays import as_vectors, read_only
-from exactfl.certificate.description import Kind, SetDescription
+from exactfl.certificate.format.description import Kind, SetDescription
+from exactfl.data.arrays import as_vectors, read_only
+from exactfl.data.labels import Labels, matching_order
+from exactfl.data.limits import MAX_DIMENSION, MAX_GENERATOR_PROJECTIONS, check_limit
+from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
-from exactfl.labels import Labels, matching_order
-from exactfl.limits import MAX_DIMENSION, MAX_GENERATOR_PROJECTIONS, check_limit
-from exactfl.scalars import as_integer
 
 _GENERATORS = {"vertices": "vertices of S", "factor": "columns of the factor of S"}
 

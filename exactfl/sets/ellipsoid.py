@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_matrix
-from exactfl.certificate.description import Kind
+from exactfl.certificate.format.description import Kind
+from exactfl.data.arrays import as_matrix
+from exactfl.data.labels import labels_of, matching_order
+from exactfl.data.limits import MAX_DIMENSION, MAX_FACTOR_COLUMNS
 from exactfl.errors import InvalidArgument
-from exactfl.labels import labels_of, matching_order
-from exactfl.limits import MAX_DIMENSION, MAX_FACTOR_COLUMNS
 from exactfl.sets.base import Norm, SymmetricSet, identity, own_copy
 from exactfl.sets.rank import independent_rows, semidefinite_factor
 from exactfl.sets.span import RowSpan, normalised

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from exactfl.arrays import as_matrix
-from exactfl.labels import labels_of
-from exactfl.limits import MAX_FINITE_PROJECTIONS, MAX_FINITE_ROWS, check_limit
+from exactfl.data.arrays import as_matrix
+from exactfl.data.labels import labels_of
+from exactfl.data.limits import MAX_FINITE_PROJECTIONS, MAX_FINITE_ROWS, check_limit
 from exactfl.sets.base import SymmetricSet, identity, own_copy
 from exactfl.sets.polyhedral import LargestProduct, LeastCombination
 from exactfl.sets.rank import independent_rows

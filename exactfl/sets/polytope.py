@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_floats, as_matrix
+from exactfl.data.arrays import as_floats, as_matrix
+from exactfl.data.labels import check_same_rows, labels_of
+from exactfl.data.limits import MAX_POLYTOPE_ROWS
 from exactfl.errors import InvalidArgument
-from exactfl.labels import check_same_rows, labels_of
-from exactfl.limits import MAX_POLYTOPE_ROWS
 from exactfl.sets.base import SymmetricSet, identity, own_copy
 from exactfl.sets.polyhedral import LargestProduct, LeastCombination
 from exactfl.sets.rank import independent_rows

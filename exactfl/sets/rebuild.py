@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from exactfl.certificate.description import SetDescription
-from exactfl.labels import Labels
+from exactfl.certificate.format.description import SetDescription
+from exactfl.data.labels import Labels
 from exactfl.sets.base import SymmetricSet
 from exactfl.sets.ellipsoid import Ellipsoid
 from exactfl.sets.finite import FiniteSet

@@ -10,8 +10,8 @@ import numpy as np
 
 from exactfl.backends import open_backend
 from exactfl.certificate.claim import Certificate, LowerBound, Point
-from exactfl.certificate.rationals import Rational, exactly, floats, fraction, round_down, round_up
 from exactfl.errors import Interrupted, InvalidArgument, warn
+from exactfl.numerics.rationals import Rational, exactly, floats, fraction, round_down, round_up
 from exactfl.result import Evaluation, Result, Statistics, Status
 from exactfl.search.chart import Chart
 from exactfl.solver import finite, scales, value

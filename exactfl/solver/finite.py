@@ -10,8 +10,9 @@ import numpy as np
 from exactfl.backends import Backend
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import LowerBound, UpperBound
-from exactfl.certificate.geometry import exact_batches
-from exactfl.certificate.rationals import (
+from exactfl.certificate.geometry.base import exact_batches
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import (
     Budget,
     Rational,
     array_of,
@@ -22,11 +23,10 @@ from exactfl.certificate.rationals import (
     power_of_two,
     rational,
 )
-from exactfl.certificate.view import View
 from exactfl.result import Status
 from exactfl.search.chart import Chart
 from exactfl.solver import scales
-from exactfl.solver.exact_master import exact_master
+from exactfl.solver.master.exact import exact_master
 from exactfl.solver.session import Session, Stop
 from exactfl.solver.start import coordinate_median
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from exactfl.certificate.bounds import directions_bound
 from exactfl.certificate.claim import LowerBound
-from exactfl.certificate.rationals import ZERO, Rational, exactly, matrix_of
-from exactfl.certificate.view import View
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import ZERO, Rational, exactly, matrix_of
 from exactfl.solver.session import Session
 
 _BALANCE_SECONDS = 1e-7  # Times d³, what an exact solve takes.

@@ -6,17 +6,17 @@ import numpy as np
 
 from exactfl.backends import Backend
 from exactfl.certificate.bounds import distance_bound
-from exactfl.certificate.geometry import EUCLIDEAN
-from exactfl.certificate.rationals import ZERO, Rational, exactly, floats, power_of_two, rational
-from exactfl.certificate.view import View
+from exactfl.certificate.geometry.base import EUCLIDEAN
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import ZERO, Rational, exactly, floats, power_of_two, rational
 from exactfl.result import Status
 from exactfl.search.chart import Chart
-from exactfl.search.model import Model
-from exactfl.search.pieces import Violation
+from exactfl.search.scaled import Model
+from exactfl.search.tasks import Violation
 from exactfl.solver import scales
-from exactfl.solver.cuts import Cuts
-from exactfl.solver.descent import Descent
 from exactfl.solver.lower import balanced, proved_lower
+from exactfl.solver.master.bundle import Descent
+from exactfl.solver.master.cuts import Cuts
 from exactfl.solver.proving import Proofs, offer_norms
 from exactfl.solver.refinement import exact_optimum, sharpen
 from exactfl.solver.session import Session, Stop

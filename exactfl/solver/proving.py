@@ -10,20 +10,20 @@ import numpy as np
 
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import UpperBound
-from exactfl.certificate.rationals import ZERO, Rational, nearest, rational
-from exactfl.certificate.stream import CELLS, SUBSETS
-from exactfl.certificate.tree import TreeChecker
-from exactfl.certificate.view import View
+from exactfl.certificate.format.opcodes import CELLS, SUBSETS
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.errors import warn
+from exactfl.numerics.rationals import ZERO, Rational, nearest, rational
 from exactfl.result import Status
+from exactfl.search.cells.frames import choose_frame, opposed_blocks
 from exactfl.search.chart import Chart
-from exactfl.search.complete import CompleteSearch, ProofTooLarge
-from exactfl.search.estimate import work_left
-from exactfl.search.frames import choose_frame, opposed_blocks
-from exactfl.search.lattice import find_lattice
+from exactfl.search.forecast import work_left
 from exactfl.search.method import most_cell_axes, most_separation_axes
-from exactfl.search.model import NUMPY_ORDERS, Model
-from exactfl.search.pieces import Prover, Violation
+from exactfl.search.queue import CompleteSearch, ProofTooLarge
+from exactfl.search.scaled import NUMPY_ORDERS, Model
+from exactfl.search.subsets.lattice import find_lattice
+from exactfl.search.tasks import Prover, Violation
 from exactfl.solver.scales import choose_unit
 from exactfl.solver.session import Session, Stop
 

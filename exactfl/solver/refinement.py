@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from exactfl.certificate.bounds import exact_trimmed_means
-from exactfl.certificate.rationals import (
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import (
     ZERO,
     Rational,
     array_of,
@@ -17,10 +18,9 @@ from exactfl.certificate.rationals import (
     power_of_two,
     rational,
 )
-from exactfl.certificate.view import View
 from exactfl.solver import scales
-from exactfl.solver.cuts import Cuts
-from exactfl.solver.exact_master import exact_master
+from exactfl.solver.master.cuts import Cuts
+from exactfl.solver.master.exact import exact_master
 from exactfl.solver.session import Session
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry import norms_up
-from exactfl.certificate.rationals import ZERO, Rational, exponent_of, floats, power_of_two, rational
-from exactfl.certificate.view import View
-from exactfl.search.local import wander
-from exactfl.search.model import NUMPY_ORDERS, Model
+from exactfl.certificate.geometry.base import norms_up
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import ZERO, Rational, exponent_of, floats, power_of_two, rational
+from exactfl.search.local.iterated import wander
+from exactfl.search.scaled import NUMPY_ORDERS, Model
 
 _NOISE, _NEAR_ZERO = power_of_two(-48), power_of_two(-30)
 _SURELY_POSITIVE, _GUESS_WORK = 2.0**-40, 3e5

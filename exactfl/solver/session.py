@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactfl.certificate.claim import LowerBound, UpperBound
-from exactfl.certificate.geometry import Geometry
-from exactfl.certificate.jit import COMPILE_TIMER
-from exactfl.certificate.rationals import ZERO, Rational, rational, round_down, round_up
-from exactfl.certificate.view import View
-from exactfl.certificate.workers import TICK, Workers
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry.view import View
 from exactfl.errors import InvalidArgument
+from exactfl.numerics.compilation import COMPILE_TIMER
+from exactfl.numerics.rationals import ZERO, Rational, rational, round_down, round_up
 from exactfl.result import Snapshot, Status
-from exactfl.solver.blas import one_blas_thread
-from exactfl.solver.progress import Reporter
+from exactfl.runtime.blas import one_blas_thread
+from exactfl.runtime.progress import Reporter
+from exactfl.runtime.workers import TICK, Workers
 
 if TYPE_CHECKING:
     from exactfl.problem import Problem

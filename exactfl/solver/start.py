@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.bounds import projection_bounds
-from exactfl.certificate.enclosure import Enclosure
-from exactfl.certificate.view import View
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.enclosure import Enclosure
 from exactfl.search.chart import Chart
 from exactfl.solver import scales
 from exactfl.solver.proving import offer_norms

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.claim import LowerBound
-from exactfl.certificate.directions import Directions, enclosed_slopes
-from exactfl.certificate.rationals import ZERO, Rational, floats, rational
-from exactfl.certificate.view import View
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.cuts import Directions, enclosed_slopes
+from exactfl.numerics.rationals import ZERO, Rational, floats, rational
 from exactfl.search.chart import Chart
-from exactfl.search.exact_oracle import ExactOracle
-from exactfl.search.local import SLICE, local_maxima, wander
-from exactfl.search.model import Model
+from exactfl.search.local.iterated import SLICE, local_maxima, wander
 from exactfl.search.native import coefficients_of, native_of
-from exactfl.search.pieces import Violation
+from exactfl.search.oracles.exact import ExactOracle
+from exactfl.search.scaled import Model
+from exactfl.search.tasks import Violation
 from exactfl.solver import scales
 from exactfl.solver.lower import proved_lower
 from exactfl.solver.proving import Proofs, offer_norms

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from exactfl.data.limits import MAX_BLOCKS
+from exactfl.data.rows import Rows
+from exactfl.data.scalars import MAX_COUNT, as_integer, as_probability
 from exactfl.errors import InvalidArgument
-from exactfl.limits import MAX_BLOCKS
 from exactfl.problem import Problem
-from exactfl.rows import Rows
-from exactfl.scalars import MAX_COUNT, as_integer, as_probability
 from exactfl.sets import SymmetricSet
 from exactfl.theory.guarantees import BLOCKS_PER_NAT, BLOCKS_PER_OUTLIER
 from exactfl.theory.width import norms_in

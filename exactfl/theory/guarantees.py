@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.covariance import covariance_root
-from exactfl.scalars import MAX_COUNT, as_integer, as_positive, as_probability
+from exactfl.data.covariance import covariance_root
+from exactfl.data.scalars import MAX_COUNT, as_integer, as_positive, as_probability
 from exactfl.sets import SymmetricSet
 from exactfl.theory.variance import largest_deviation
 from exactfl.theory.width import centred_rows, rademacher_complexity

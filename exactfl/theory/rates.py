@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.covariance import covariance_root
+from exactfl.data.covariance import covariance_root
+from exactfl.data.scalars import MAX_COUNT, as_integer, as_probability
 from exactfl.errors import InvalidArgument
-from exactfl.scalars import MAX_COUNT, as_integer, as_probability
 from exactfl.sets import SymmetricSet
 from exactfl.theory.variance import weak_variance
 from exactfl.theory.width import gaussian_width

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.arrays import as_vectors
-from exactfl.covariance import covariance_root
+from exactfl.data.arrays import as_vectors
+from exactfl.data.covariance import covariance_root
+from exactfl.data.labels import Labels, first_named
+from exactfl.data.rows import Rows
+from exactfl.data.scalars import as_generator, as_integer
 from exactfl.errors import InvalidArgument
 from exactfl.heuristics.geometry import defining_rows, is_ellipsoid, norm_within_ball
 from exactfl.heuristics.norms import norms_of_rows
-from exactfl.labels import Labels, first_named
-from exactfl.rows import Rows
-from exactfl.scalars import as_generator, as_integer
 from exactfl.sets import SymmetricSet
 from exactfl.sets.base import check_set
 

@@ -1,0 +1,1 @@
+"""What follows a solve: audits, ranges, benchmarks, exports and verification."""

@@ -1,0 +1,178 @@
+"""How far an estimate is from optimal, with a proof."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactfl.analysis.verification import claim_of, verify
+from exactfl.data.arrays import read_only
+from exactfl.data.labels import is_pandas
+from exactfl.data.text import interval
+from exactfl.errors import InvalidArgument
+from exactfl.problem import Problem
+from exactfl.result import Report, Result, Statistics, Status
+
+if TYPE_CHECKING:
+    from exactfl.certificate.claim import Certificate
+
+_GRAVEST_FIRST = (Status.INTERRUPTED, Status.STALLED, Status.PROOF_LIMIT, Status.TIME_LIMIT, Status.LOOSE_MINIMUM)
+_PER_POINT = ("excess_lower", "excess_upper", "relative_lower", "relative_upper", "value_lower", "value_upper")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Report):
+    """The proved claim `excess_lower ≤ H(mu) − min H ≤ excess_upper`.
+
+    The six bounds on `mu` are floats for one point, and arrays with an entry for each point of a stack.
+
+    Attributes:
+        mu: What was audited, in the order of `problem.columns`.
+        excess_lower: A lower bound on H(mu) − min H. If it is positive, mu is proved not to be a minimiser.
+        excess_upper: An upper bound on H(mu) − min H.
+        relative_lower: A lower bound on the excess divided by min H. Where min H is 0, that ratio is 0 for an
+            excess of 0 and infinite for any other.
+        relative_upper: The upper bound that goes with it. It is infinite unless min H is proved positive or the
+            excess is proved 0.
+        value_lower: A lower bound on H(mu).
+        value_upper: An upper bound on H(mu).
+        minimum_lower: A lower bound on min H.
+        minimum_upper: An upper bound on min H.
+        direction: The v in S that shows mu to be this bad: the trimmed mean of `<mu − Y_k, v>` is `value_lower`,
+            up to rounding. It is 0 where `value_lower` is. A stack has one in each row.
+        status: `"optimal"` if every interval is as narrow as `tol` asks, and otherwise why one is not. It is about
+            the audit, and does not say that mu is optimal.
+        statuses: The same for each point.
+        problem: The problem. If it came from a certificate, its rows are the block means.
+        certificate: The proof of all of these bounds, for `verify` or for its `save(path)`.
+        statistics: Times and counts.
+    """
+
+    mu: np.ndarray
+    excess_lower: Any
+    excess_upper: Any
+    relative_lower: Any
+    relative_upper: Any
+    value_lower: Any
+    value_upper: Any
+    minimum_lower: float
+    minimum_upper: float
+    direction: np.ndarray
+    status: Status
+    statuses: tuple[Status, ...]
+    problem: Problem
+    certificate: Certificate
+    statistics: Statistics
+
+    def to_frame(self) -> Any:
+        """The bounds and the status of each point, as a row of a pandas DataFrame."""
+        columns = {name: np.atleast_1d(getattr(self, name)) for name in _PER_POINT}
+        import pandas as pd  # Late, since it is slow to import.
+
+        return pd.DataFrame(columns | {"status": [status.value for status in self.statuses]})
+
+    def _summary(self) -> dict[str, str]:
+        def last(name: str) -> str:
+            return interval(*(np.atleast_1d(getattr(self, f"{name}_{end}"))[-1] for end in ("lower", "upper")))
+
+        stack = {"points": f"{len(self.mu)}, of which the last has:"} if self.mu.ndim == 2 else {}
+        return {
+            "status": self.status.value,
+            **stack,
+            "excess": last("excess"),
+            "relative": last("relative"),
+            "H(mu)": last("value"),
+            "min H": interval(self.minimum_lower, self.minimum_upper),
+            "work": f"{self.statistics.seconds:.3g} s, {self.statistics.nodes} nodes",
+        }
+
+
+def audit(
+    result: Result | Certificate | str | os.PathLike[str],
+    mu: Any,
+    *,
+    tol: float = 1e-6,
+    time_limit: float | None = None,
+    threads: int | None = None,
+) -> Audit:
+    """Prove an interval for H(mu) − min H.
+
+    Args:
+        result: A solve's result, its certificate, or the path of a saved one. The last two are verified first.
+        mu: A point, a heuristic's `Estimate` for the same problem, or a stack of either. Labels are aligned.
+        tol: The width of the bounds on each H(mu), relative to it. The excess adds the solve's gap to that.
+        time_limit: Seconds for the whole stack, after any verifying. Every point gets proved bounds regardless.
+        threads: How many to use. The default is one for each core that the process may use.
+
+    Raises:
+        Interrupted: On Ctrl-C. Its `result` is the audit so far.
+    """
+    from exactfl.analysis.stack import bound_stack
+    from exactfl.solver.api import conclude
+
+    problem, solved, cuts = _solved(result, threads)
+    points = points_of(problem, mu, stack=True)
+    outcome = bound_stack(problem, solved, cuts, np.atleast_2d(points), tol=tol, time_limit=time_limit, threads=threads)
+    claim, single = claim_of(outcome.certificate), points.ndim == 1
+    report = Audit(
+        mu=points,
+        **{name: float(getattr(claim, name)[0]) if single else read_only(getattr(claim, name)) for name in _PER_POINT},
+        minimum_lower=claim.lower,
+        minimum_upper=min(claim.upper, float(claim.value_upper.min())),
+        direction=read_only(outcome.directions.reshape(points.shape)),
+        status=Status.INTERRUPTED if outcome.interrupted else gravest(outcome.statuses),
+        statuses=outcome.statuses,
+        problem=problem,
+        certificate=outcome.certificate,
+        statistics=outcome.statistics,
+    )
+    return conclude(report, report.status)
+
+
+def gravest(statuses: Iterable[Status]) -> Status:
+    present = set(statuses)
+    return next((status for status in _GRAVEST_FIRST if status in present), Status.OPTIMAL)
+
+
+def _solved(result: Any, threads: int | None) -> tuple[Problem, Certificate, np.ndarray]:
+    """The problem, a checked certificate of its minimum, and the solve's cuts if they are at hand."""
+    from exactfl.certificate.claim import Certificate
+
+    if isinstance(result, Result):
+        return result.problem, result.certificate, result.cuts
+    if not isinstance(result, Certificate | str | os.PathLike):
+        advice = " Call its solve() first." if isinstance(result, Problem) else ""
+        raise InvalidArgument(f"result must be a Result, a Certificate or a path, not {type(result).__name__}.{advice}")
+    claim = verify(result, threads=threads)
+    if claim.about != "minimum":
+        raise InvalidArgument("result is the certificate of an evaluation, which says nothing about the minimum.")
+    return Problem.from_block_means(claim.block_means, claim.S, claim.trim), claim.certificate, np.zeros((0, 0))
+
+
+def points_of(problem: Problem, mu: Any, *, stack: bool = False) -> np.ndarray:
+    """`problem.as_point`, which also takes anything with a `.mu`."""
+    if isinstance(mu, list | tuple):
+        return problem.as_point([_unwrapped(problem, entry) for entry in mu], stack=stack)
+    return problem.as_point(_unwrapped(problem, mu), stack=stack)
+
+
+def _unwrapped(problem: Problem, estimate: Any) -> Any:
+    if is_pandas(estimate) or not hasattr(estimate, "mu"):  # pandas would answer with a column called "mu".
+        return estimate
+    other = getattr(estimate, "problem", None)
+    if isinstance(other, Problem) and other is not problem:
+        agreements = {
+            "other block means": np.array_equal(other.block_means, problem.block_means),
+            "another objective": other.trim == problem.trim,
+            "another set S": other.S.description.same_as(problem.S.description),
+        }
+        if difference := next((name for name, agrees in agreements.items() if not agrees), None):
+            raise InvalidArgument(
+                f"mu answers a different problem, with {difference}. Run the estimator on result.problem, "
+                "or pass its .mu to audit the point regardless."
+            )
+    return estimate.mu

@@ -1,0 +1,152 @@
+"""Audits of many estimators on many problems."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from exactfl.analysis.audit import audit, points_of
+from exactfl.errors import Interrupted, InvalidArgument
+from exactfl.problem import Problem
+from exactfl.result import Result
+from exactfl.table import Row, Table
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Estimator = Callable[[Problem], Any]
+
+_BOUNDS = ("excess_lower", "excess_upper", "relative_lower", "relative_upper")
+
+
+class _Entry(NamedTuple):
+    name: str
+    problem: Problem
+    result: Result | None
+    centre: np.ndarray | None
+
+
+def benchmark(
+    estimators: Mapping[Any, Estimator],
+    problems: Any,
+    *,
+    tol: float = 1e-6,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+) -> Table:
+    """Solve each problem once, and audit every estimator on it. Whatever fails gets a row that says why.
+
+    Args:
+        estimators: Names, and functions from a `Problem` to a point or an `Estimate`.
+        problems: A `Problem`, a `Result`, a `datasets.Case` of either, or a list or a mapping of names to those.
+            A result is not solved again. A case's centre gives the errors.
+        tol: That of each audit. A solve's is 1e-9, or this if it is smaller.
+        time_limit: Seconds for each solve, and again for each audit. It does not bind the estimators.
+        threads: For each solve and audit. The default is 1 with an executor, and otherwise one for each core.
+        executor: A `concurrent.futures.Executor` to spread the problems over. The rows keep their order.
+
+    Raises:
+        Interrupted: On Ctrl-C. Its `result` is the table of the problems finished so far.
+    """
+    from exactfl.solver.session import Session
+
+    named, entries = _estimators(estimators), _entries(problems)
+    threads = 1 if threads is None and executor is not None else threads
+    # A bad option is the caller's error, so it must be raised here and not become a row.
+    Session(entries[0].problem, tol=tol, time_limit=time_limit, threads=threads, executor=executor)
+    run = partial(_rows, estimators=named, tol=tol, time_limit=time_limit, threads=threads)
+    rows: list[Row] = []
+    with ExitStack() as cleanup:
+        try:
+            calls: list[Callable[[], list[Row]]] = [partial(run, entry) for entry in entries]
+            if executor is not None:
+                futures = [executor.submit(call) for call in calls]
+                cleanup.callback(lambda: [future.cancel() for future in futures if not future.done()])
+                calls = [future.result for future in futures]
+            for entry, call in zip(entries, calls, strict=True):
+                try:
+                    rows += call()
+                except Exception as error:  # The solve failed, a worker was lost, or something did not pickle.
+                    rows += [Row(entry.name, name, note=f"not run: {_reason(error)}") for name in named]
+        except KeyboardInterrupt:
+            raise Interrupted(Table(tuple(rows))) from None
+    return Table(tuple(rows))
+
+
+def _rows(entry: _Entry, *, estimators: dict[str, Estimator], tol: float, **options: Any) -> list[Row]:
+    problem = entry.problem
+    result = entry.result or problem.solve(tol=min(tol, 1e-9), progress=False, **options)
+
+    def error_of(mu: np.ndarray) -> float:
+        if entry.centre is None:
+            return math.nan
+        return 2 * float(problem.S.norm(mu / 2 - entry.centre / 2))  # Halved, so that the difference stays finite.
+
+    rows = []
+    for name, estimator in estimators.items():
+        row = Row(entry.name, name, exact_error=error_of(result.mu), solve_seconds=result.statistics.seconds)
+        began = time.perf_counter()
+        try:
+            estimate = estimator(problem)
+            row = row._replace(seconds=time.perf_counter() - began)
+            report = audit(result, points_of(problem, estimate), tol=tol, **options)
+            row = row._replace(
+                status=report.status.value,
+                **{bound: getattr(report, bound) for bound in _BOUNDS},
+                error=error_of(report.mu),
+                note="diverged" if getattr(estimate, "diverged", False) is True else "",
+            )
+        except Exception as error:
+            row = row._replace(note=_reason(error))
+        rows.append(row)
+    return rows
+
+
+def _reason(error: Exception) -> str:
+    return f"{type(error).__name__}: {error!s:.200}"
+
+
+def _named(mapping: Mapping[Any, Any], argument: str) -> dict[str, Any]:
+    named = {str(name): value for name, value in mapping.items()}
+    if not named:
+        raise InvalidArgument(f"{argument} is empty.")
+    if len(named) < len(mapping):
+        raise InvalidArgument(f"{argument} has two names that read the same as text.")
+    return named
+
+
+def _estimators(estimators: Any) -> dict[str, Estimator]:
+    if not isinstance(estimators, Mapping):
+        raise InvalidArgument(f"estimators must map names to functions, and not be a {type(estimators).__name__}.")
+    named = _named(estimators, "estimators")
+    for name, estimator in named.items():
+        if not callable(estimator):
+            raise InvalidArgument(f"estimators[{name!r}] must be a function, not {type(estimator).__name__}.")
+    return named
+
+
+def _entries(problems: Any) -> list[_Entry]:
+    from exactfl.datasets import Case
+
+    if not isinstance(problems, Mapping):
+        many = isinstance(problems, Iterable) and not isinstance(problems, str)
+        problems = dict(enumerate(problems if many else [problems]))
+    entries = []
+    for name, given in _named(problems, "problems").items():
+        subject, centre = (given.problem, given.centre) if isinstance(given, Case) else (given, None)
+        result = subject if isinstance(subject, Result) else None
+        problem = result.problem if result else subject
+        if not isinstance(problem, Problem):
+            raise InvalidArgument(
+                f"problems[{name!r}] must be a Problem, a Result or a datasets.Case, not {type(subject).__name__}."
+            )
+        centre = None if centre is None else problem.as_point(centre, f"The centre of problems[{name!r}]")
+        entries.append(_Entry(name, problem, result, centre))
+    return entries

@@ -1,0 +1,82 @@
+"""The block means as seen from one point."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactfl.certificate.geometry.base import Geometry, Norms, WithExactCaches, norm_bounds
+from exactfl.numerics.enclosure import Enclosure, Packed
+from exactfl.numerics.rationals import enclose, exactly, matrix_of
+
+_MOST_EXACT_EMBEDDING = 1 << 22  # Multiplications, roughly.
+
+
+class View(WithExactCaches):
+    """z_k = mu − Y_k, natively `rows[k]·2**exponents[k]`."""
+
+    def __init__(self, geometry: Geometry, block_means: np.ndarray, trim: int, mu: np.ndarray) -> None:
+        self.geometry, self.block_means, self.trim, self.mu = geometry, block_means, trim, mu
+        self.K, self.middle = len(block_means), len(block_means) - 2 * trim
+
+    @property
+    def most_bits(self) -> int:
+        """The longest number allowed. Exact arithmetic copies it into whole matrices, which could fill the memory."""
+        p, d = self.geometry.description.matrix.shape
+        return max(1 << 16, (1 << 33) // (self.K * p + self.K * d + p * d))
+
+    @cached_property
+    def offsets(self) -> Enclosure:
+        return Enclosure.of(-self.block_means).plus(enclose(self.mu))
+
+    @cached_property
+    def columns(self) -> tuple[Packed, np.ndarray]:
+        """The z_k as columns of size near 1, ready for products with directions, and their exponents."""
+        rows, exponents = self.offsets.normalised()
+        return rows.transposed().packed(), exponents
+
+    @cached_property
+    def native(self) -> tuple[Enclosure, np.ndarray]:
+        """A huge block that S cannot see cancels past the enclosure's digits, so a few such are done exactly."""
+        geometry, (rows, exponents) = self.geometry, self.geometry.embed(self.offsets)
+        blurred = rows.radius.max(axis=1) > 2.0**-60 * np.abs(rows.high).max(axis=1)
+        if geometry.kind != "facets" and blurred.any():
+            sizes = self.columns[1]
+            lost = np.flatnonzero(blurred & (sizes > np.median(sizes) + 16))
+            if len(lost) * geometry.description.matrix.size * geometry.width <= _MOST_EXACT_EMBEDDING:
+                for k in lost.tolist():
+                    row, exponents[k] = geometry.embed_exactly(self.offsets_exactly([k]))
+                    rows.high[k], rows.low[k], rows.radius[k] = row
+        return rows, exponents
+
+    @cached_property
+    def norms(self) -> Norms:
+        """Bounds on the native norm of each z_k."""
+        if self.geometry.kind == "finite":
+            return self.geometry.norms(self.offsets)
+        rows, exponents = self.native
+        return Norms(*norm_bounds(rows, self.geometry.order), exponents)
+
+    def offsets_exactly(self, blocks: np.ndarray | list[int] | slice) -> np.ndarray:
+        return exactly(self.mu) - exactly(self.block_means[blocks])
+
+    @cached_property
+    def exact_parts(self) -> dict[int, Any]:
+        return {}
+
+    def means_exactly(self, part: slice) -> Any:
+        """One batch of the block means, as the columns of a matrix."""
+        if part.start not in self.exact_parts:
+            self.exact_parts[part.start] = matrix_of(self.block_means[part].T)
+        return self.exact_parts[part.start]
+
+    @cached_property
+    def exact_offsets(self) -> np.ndarray:
+        return self.offsets_exactly(slice(None))
+
+    @cached_property
+    def exact_rows(self) -> Any:
+        """Row k, dotted with a direction's coefficients, is <z_k, u>."""
+        return matrix_of(self.exact_offsets) * self.geometry.exact_map

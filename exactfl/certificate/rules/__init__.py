@@ -1,0 +1,1 @@
+"""One file for each rule, under the inequality that it relies on."""

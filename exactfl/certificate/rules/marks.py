@@ -1,0 +1,138 @@
+"""Which blocks a case keeps and drops.
+
+Along a direction, the dropped blocks are the `trim` lowest, where blocks of equal height are in the
+lexicographic order of their means, and of identical blocks the later is lower.
+With one middle block they are instead those strictly below the median, so identical blocks go together.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
+from exactfl.numerics.compilation import step
+from exactfl.numerics.enclosure import two_sum
+from exactfl.numerics.simd import Pointer, padded, pointer
+
+
+class Blocks(NamedTuple):
+    K: int
+    trim: int
+    middle: int
+    status: Pointer
+    counts: Pointer  # the trail's length, then the numbers kept and dropped
+    trail: Pointer  # the blocks assigned since the case began
+    earlier: Pointer  # the nearest identical block on each side, or -1
+    later: Pointer
+
+
+def twins_of(block_means: np.ndarray) -> np.ndarray:
+    order = np.lexsort(block_means.T)  # Stable, so copies stay in index order.
+    same = (block_means[order[1:]] == block_means[order[:-1]]).all(axis=1)
+    twins = np.full((2, len(order)), -1)
+    twins[0, order[1:][same]] = order[:-1][same]
+    twins[1, order[:-1][same]] = order[1:][same]
+    return twins
+
+
+def room_for_blocks(K: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.full(padded(K), DROPPED, np.int8), np.zeros(3, np.int64), np.zeros(K, np.int64)
+
+
+@step
+def open_blocks(twins: np.ndarray, trim: int, room: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Blocks:
+    K = twins.shape[1]
+    status, counts, trail = pointer(room[0]), pointer(room[1]), pointer(room[2])
+    return Blocks(K, trim, K - 2 * trim, status, counts, trail, pointer(twins[0]), pointer(twins[1]))
+
+
+@step
+def begin_case(blocks: Blocks, status: np.ndarray) -> None:
+    blocks.counts[KEPT] = blocks.counts[DROPPED] = 0
+    for k in range(blocks.K):
+        blocks.status[k] = status[k]
+        blocks.counts[status[k]] += 1
+    blocks.counts[0] = 0
+
+
+@step
+def _mark(blocks: Blocks, k: int, status: int) -> None:
+    blocks.status[k] = status
+    blocks.counts[status] += 1
+    blocks.trail[blocks.counts[0]] = k
+    blocks.counts[0] += 1
+
+
+@step
+def assign(blocks: Blocks, k: int, status: int) -> None:
+    """Keep or drop a free block, and the copies of it that must follow."""
+    _mark(blocks, k, status)
+    if status == KEPT or blocks.middle == 1:
+        twin = blocks.earlier[k]
+        while twin >= 0 and blocks.status[twin] == FREE:
+            _mark(blocks, twin, status)
+            twin = blocks.earlier[twin]
+    if status == DROPPED or blocks.middle == 1:
+        twin = blocks.later[k]
+        while twin >= 0 and blocks.status[twin] == FREE:
+            _mark(blocks, twin, status)
+            twin = blocks.later[twin]
+
+
+@step
+def undo(blocks: Blocks, mark: int) -> None:
+    for position in range(mark, blocks.counts[0]):
+        k = blocks.trail[position]
+        blocks.counts[blocks.status[k]] -= 1
+        blocks.status[k] = FREE
+    blocks.counts[0] = mark
+
+
+@step
+def drops_left(blocks: Blocks) -> int:
+    return blocks.trim - blocks.counts[DROPPED]
+
+
+@step
+def impossible(blocks: Blocks) -> bool:
+    return drops_left(blocks) < 0 or (blocks.middle > 1 and blocks.counts[KEPT] > blocks.K - blocks.trim)
+
+
+@step
+def apply_core(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp: int) -> int:
+    """A direction above the radius drops some block of each core. Draw the consequences.
+
+    Returns 1 if that is impossible, 0 if it is not, and -1 if the core repeats a block or uses a dropped one.
+    """
+    free, last = 0, 0
+    for i in range(count):
+        k = indices[i]
+        if k < blocks.K:
+            if blocks.status[k] == DROPPED or seen[k] == stamp:
+                return -1
+            seen[k] = stamp
+            if blocks.status[k] == FREE:
+                free, last = free + 1, k
+    if free == 0 or drops_left(blocks) <= 0:
+        return 1
+    if free == 1:
+        assign(blocks, last, DROPPED)
+    elif drops_left(blocks) == 1:
+        for k in range(blocks.K):
+            if blocks.status[k] == FREE and seen[k] != stamp:
+                assign(blocks, k, KEPT)
+    return 0
+
+
+@step
+def is_parallelogram(means: np.ndarray, a: int, b: int, c: int, d: int) -> bool:
+    """Y_a + Y_b = Y_c + Y_d exactly, and Y_a ≠ Y_c. A sum that overflows loses NaN, which equals nothing."""
+    differs = False
+    for j in range(means.shape[1]):
+        first, second = two_sum(means[a, j], means[b, j]), two_sum(means[c, j], means[d, j])
+        if not (first[0] == second[0] and first[1] == second[1]):
+            return False
+        differs |= means[a, j] != means[c, j]
+    return differs

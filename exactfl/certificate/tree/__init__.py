@@ -1,0 +1,1 @@
+"""Decoding a branch-and-bound tree, and keeping its open nodes."""

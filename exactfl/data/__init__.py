@@ -1,0 +1,1 @@
+"""Checking and reading what users pass: arrays, labels, rows, blocks and limits."""

@@ -1,0 +1,1 @@
+"""Compilation, vector instructions, ball arithmetic and rationals."""

@@ -1,0 +1,1 @@
+"""The deadline, the workers and the progress report."""

@@ -1,0 +1,54 @@
+"""How much work a search has left, from a few weighted random descents through its open cases."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import gammaln
+
+from exactfl.certificate.format.opcodes import CELLS, DROPPED, FREE, SUBSETS
+from exactfl.search.queue import CompleteSearch
+from exactfl.search.subsets.exact import ExactSearch
+
+_WALKERS, _PROBE_BUDGET = 8, 1e5
+
+
+def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
+    """A guess at each case's cost. It only steers the sampling, so a poor one adds noise and no bias."""
+    if kind == CELLS:
+        widths = cases[:, cases.shape[1] // 2 :]
+        return 0.5 * np.log(np.where(widths > 0, widths, 1.0)).sum(axis=1) + 10
+    free = (cases == FREE).sum(axis=1)
+    left = np.clip(trim - (cases == DROPPED).sum(axis=1), 0, free)
+    return 0.45 * (gammaln(free + 1) - gammaln(left + 1) - gammaln(free - left + 1))
+
+
+def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
+    rng, trim, total, growth = np.random.default_rng(0), search.prover.model.trim, 0.0, 1.0
+    groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
+    exact = ExactSearch(search.prover, search.tick)  # Its own, since what it learns would change the proof.
+    exact.must_separate = search.exact_only
+    while groups := [group for group in groups if len(group[1])]:
+        if total > 1e18 or out_of_time():  # Suppose that it goes on growing for a few more generations.
+            return total * growth**8
+        before = total
+        scores = np.concatenate([np.log(weight) + _log_sizes(kind, cases, trim) for kind, cases, weight in groups])
+        chances = np.exp(scores - scores.max())
+        chances *= _WALKERS / chances.sum()
+        chosen = np.unique(np.searchsorted(np.cumsum(chances), (np.arange(_WALKERS) + rng.random()) * (1 - 1e-9)))
+        ends = np.cumsum([len(group[1]) for group in groups])
+        sampled, groups = groups, []
+        for index, owner in zip(chosen, np.searchsorted(ends, chosen, side="right"), strict=True):
+            kind, cases, weight = sampled[owner]
+            weight /= min(chances[index], 1.0)
+            search.tick()
+            case = cases[[index - ends[owner]]]
+            piece = None if search.exact_only else search.prover.prove(kind, case, _PROBE_BUDGET)
+            if piece is None or piece.stuck:
+                piece = exact.prove(case, _PROBE_BUDGET)
+            total += weight * piece.work
+            if piece.opened:
+                groups += [(CELLS, piece.opened.cells, weight), (SUBSETS, piece.opened.subsets, weight)]
+        growth = total / before if before else 1.0
+    return total

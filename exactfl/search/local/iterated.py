@@ -1,0 +1,72 @@
+"""The driver of the local search."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from exactfl.numerics.simd import aligned
+from exactfl.search.local.ascent import climb
+from exactfl.search.scaled import WORK, Arrays, room_for_oracle
+from exactfl.search.watch import watched
+
+SLICE = 2e7  # The work, in about nanoseconds, that callers ask for between looks at the clock.
+_MOST_EXTRA = 400
+_KICKS = 60
+
+
+class Maxima(NamedTuple):
+    """Directions in S, in a model's coordinates, and their trimmed means. The first `done` come from the starts."""
+
+    directions: np.ndarray
+    values: np.ndarray
+    done: int
+    work: float
+
+
+def local_maxima(
+    arrays: Arrays,
+    starts: np.ndarray,
+    *,
+    ascend: bool = True,
+    kicks: int = 0,
+    floor: float = 0.0,
+    seed: int = 1,
+    budget: float = np.inf,
+) -> Maxima:
+    """Climb from each start while the budget lasts. A start that leads nowhere gets the value -∞."""
+    oracle_room = room_for_oracle(arrays)
+    rows = len(starts) + (_MOST_EXTRA if kicks else 0)
+    found, values = np.zeros((rows, arrays.rows.shape[1])), np.full(rows, -np.inf)
+    spaces = np.zeros(arrays.columns.shape[1], np.int8), oracle_room, aligned(*oracle_room.shape)
+    state = aligned(arrays.state_size if ascend else 0)
+    starts = np.require(starts, np.float64, ["C", "W"])
+    call = partial(climb, arrays, starts, ascend, kicks, floor, seed, float(budget), *spaces, state, found, values)
+    done, count = watched(call, arrays, oracle_room)
+    return Maxima(found[:count, : arrays.width], values[:count], done, float(oracle_room[-1, WORK]))
+
+
+def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Half near known maxima at all distances, and half at random, some of those in the spread of the data."""
+    rows = arrays.rows[:, : arrays.width]
+    noise = rng.standard_normal((count, arrays.width))
+    noise[::4] = rng.standard_normal((len(noise[::4]), arrays.K)) @ (rows / (1 + np.abs(rows).max(axis=1))[:, None])
+    if not len(known):
+        return noise
+    centres = known[rng.integers(len(known), size=count)]
+    sizes = np.linalg.norm(centres, axis=1) / (np.linalg.norm(noise, axis=1) + 1e-300)
+    sizes, centres[::2] = np.maximum(sizes, 1e-30), 0.0
+    return centres + noise * (sizes * rng.uniform(0.0, 1.2, count) ** 2)[:, None]
+
+
+@np.errstate(all="ignore")
+def wander(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
+    """Spend the budget on walks between local maxima, and return those above the floor."""
+    walks = budget / (40 * arrays.K * (arrays.width + 4))  # The cost of a kick, roughly.
+    kicks = int(min(max(np.sqrt(walks), 2), _KICKS))
+    starts = _restarts(arrays, known, int(2 * walks / kicks) + 4, np.random.default_rng(seed))
+    found = local_maxima(arrays, starts, kicks=kicks, floor=floor, seed=seed, budget=budget)
+    high = found.values > floor
+    return Maxima(found.directions[high], found.values[high], 0, found.work)

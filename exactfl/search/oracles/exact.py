@@ -1,0 +1,160 @@
+"""The oracle in exact arithmetic, for a choice of blocks on which floats cannot decide."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from flint import fmpz, fmpz_mat
+
+from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
+from exactfl.search.native import native_of
+from exactfl.search.oracles.exact_nearest import NearestPoint
+from exactfl.search.oracles.exact_simplex import Program, Vertex
+from exactfl.search.scaled import Model
+
+_TIED = 1e-9  # A block this near the threshold in floats probably has a partial weight.
+
+
+class ExactAnswer(NamedTuple):
+    """A norm of capped weights, rounded up if irrational. If it is the least, `direction` is in S and shows it."""
+
+    value: Rational
+    terms: dict[int, Rational]  # weights that sum to the number of middle blocks, and the facets' multipliers
+    direction: np.ndarray  # empty if the goal was met
+
+
+class ExactOracle:
+    """The model's arrays must be at the view's point."""
+
+    def __init__(self, view: View, model: Model, tick: Callable[[], None]) -> None:
+        self.view, self.model, self.tick = view, model, tick
+        self.description = view.geometry.description
+
+    def solve(self, direction: np.ndarray, kept: np.ndarray | None = None, goal: Rational = ZERO) -> ExactAnswer:
+        """Start from a direction, with the kept blocks or else the highest along it. Stop early at a positive goal."""
+        view, heights = self.view, self.model.heights(direction)
+        order = np.argsort(heights)
+        order = order[view.trim :] if kept is None else order[kept[order]]
+        threshold = heights[order[view.middle - 1]]
+        excess = (heights[order] - threshold) * self.model.mass[order] / (abs(threshold) + 1e-3)
+        if self.model.order == EUCLIDEAN:
+            return self._nearest_point(order, excess, goal)
+        return self._linear_program(order, excess, direction, goal)
+
+    def climb(self, direction: np.ndarray, coefficients: np.ndarray | None = None) -> ExactAnswer:
+        """Solve for the highest blocks until they stay the same. Exact `coefficients` give the first ones' order."""
+        kept = None if coefficients is None else self._highest(coefficients)
+        best = self.solve(direction, kept)
+        while best.value:
+            before, kept = kept, self._highest(best.direction)
+            if before is not None and (kept == before).all():
+                break
+            direction = self.model.from_native(native_of(self.view.geometry, best.direction[None]))[0]
+            if (higher := self.solve(direction, kept)).value <= best.value:
+                break
+            best = higher
+        return best
+
+    def _highest(self, coefficients: np.ndarray) -> np.ndarray:
+        heights = array_of(self._native_rows[0] * matrix_of(coefficients[:, None]).numer_denom()[0])[:, 0]
+        kept = np.ones(self.view.K, bool)
+        kept[np.argsort(heights)[: self.view.trim]] = False
+        return kept
+
+    @cached_property
+    def _native_rows(self) -> tuple[fmpz_mat, fmpz]:
+        """Over a common denominator, since integers sort far faster than fractions."""
+        return self.view.exact_rows.numer_denom()
+
+    @cached_property
+    def _normals(self) -> np.ndarray:
+        return self.view.geometry.normals_exactly(slice(None))
+
+    @cached_property
+    def _program(self) -> Program:
+        """The weights sum to n, so mu can stand in the target, and its digits stay out of the matrix."""
+        view = self.view
+        means, centre = exactly(view.block_means), exactly(view.mu) * view.middle
+        if self.model.order == SUM:  # Σ w·Y + Σ y·facet = n·mu, at the cost Σ y. Each facet has a column per sign.
+            others = np.stack([self._normals, -self._normals], axis=1).reshape(-1, len(centre)).T
+            body, costs = np.hstack([means.T, others]), [ONE] * others.shape[1]
+        else:  # ±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s.
+            products = array_of(matrix_of(self.description.matrix) * matrix_of(np.vstack([means, centre]).T))
+            products = np.vstack([products, -products])
+            body = np.column_stack([products[:, :-1], -identity(len(products)), [ONE] * len(products)])
+            centre, costs = products[:, -1], [ZERO] * len(products) + [ONE]
+        matrix = np.vstack([body, [ONE] * view.K + [ZERO] * len(costs)])
+        return Program(matrix, np.append(centre, ONE * view.middle), np.array([ZERO] * view.K + costs), view.K)
+
+    def _warm_vertex(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray) -> Vertex | None:
+        """The vertex that floats' reduced costs point to, if it is feasible."""
+        if self.model.order == SUM:
+            slacks = 1 - np.outer(self.model.facets @ direction, [1, -1]).ravel()
+        else:
+            slacks = np.concatenate([direction, -direction, [0.0]]).clip(0)
+        variables = np.append(order, self.view.K + np.arange(len(slacks)))
+        basis = variables[np.argsort(np.abs(np.append(excess, slacks)))[: self._program.size]].tolist()
+        at = self._program.vertex(basis, set(order[excess < 0].tolist()).difference(basis))
+        return at if at and self._program.is_feasible(at) else None
+
+    def _cold_vertex(self, blocks: list[int]) -> Vertex:
+        """Full weight on some blocks, and the multipliers or slacks that then balance the equations."""
+        program, K, first, full = self._program, self.view.K, blocks[0], set(blocks[1:])
+        by_facets = self.model.order == SUM
+        basis = (K + (2 * self.description.basis if by_facets else np.arange(program.size - 1))).tolist()
+        trial = program.vertex([*basis, first], full)
+        assert trial is not None
+        values = trial.values[:-1]
+        if by_facets:
+            basis = [j + (value < 0) for j, value in zip(basis, values, strict=True)]
+        else:
+            basis[values.index(min(values))] = K + len(basis)
+        at = program.vertex([*basis, first], full)
+        assert at is not None
+        return at
+
+    def _linear_program(
+        self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational
+    ) -> ExactAnswer:
+        program, K, middle, by_facets = self._program, self.view.K, self.view.middle, self.model.order == SUM
+        at = self._warm_vertex(order, excess, direction) or self._cold_vertex(order[:middle].tolist())
+        program.minimise(at, self.tick, [*order.tolist(), *range(K, len(program.scales))], goal * middle or None)
+        value = program.value(at) / middle
+        terms = {j: weight for j, weight in program.solution(at).items() if j < K or by_facets}
+        if goal and value <= goal:
+            return ExactAnswer(value, terms, np.zeros(0))
+        duals = program.duals(at)[:-1]
+        width = len(duals) // 2
+        best = self._normals[self.description.basis].dot(duals) if by_facets else duals[:width] - duals[width:]
+        return ExactAnswer(value, terms, best)
+
+    @cached_property
+    def _points(self) -> tuple[NearestPoint, Rational, Rational]:
+        """The blocks in integers, and what the rows and the duals were multiplied by."""
+        rows, row_scale = duals, dual_scale = self._native_rows
+        if self.description.kind == "metric":
+            duals, dual_scale = matrix_of(self.view.exact_offsets).numer_denom()
+        return NearestPoint(rows, duals), row_scale * ONE, dual_scale * ONE
+
+    def _nearest_point(self, order: np.ndarray, excess: np.ndarray, goal: Rational) -> ExactAnswer:
+        (points, row_scale, dual_scale), middle = self._points, self.view.middle
+        nearest_first = np.argsort(np.abs(excess))[: min((np.abs(excess) < _TIED).sum(), self.model.width + 1)]
+        active = points.independent(order[nearest_first].tolist())
+        full = set(order[excess < 0].tolist()).difference(active)
+        if not 0 <= middle - len(full) <= len(active):
+            active, full = order[:1].tolist(), set(order[1:middle].tolist())
+        scale = row_scale * dual_scale
+        found = points.solve(order.tolist(), full, active, middle - len(full), (goal * middle) ** 2 * scale, self.tick)
+        length = root_up(found.square / scale)
+        if goal and length <= goal * middle:
+            return ExactAnswer(length / middle, found.weights, np.zeros(0))
+        shrink = 1 / (length * found.denominator * dual_scale) if length else ZERO
+        best = found.point * shrink
+        if self.description.kind == "metric":  # A part that S cannot see may be too large for floats to cancel.
+            best = self.view.geometry.on_basis(best[None])[0]
+        return ExactAnswer(length / middle, found.weights, best)

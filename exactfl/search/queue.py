@@ -1,0 +1,164 @@
+"""The driver of a complete search: a queue of open cases, worked off in pieces of bounded cost."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from exactfl.certificate.format.opcodes import CELLS, MAX_OPEN_CASE_BYTES, SUBSETS, case_bytes
+from exactfl.certificate.tree.checker import Opened, Tree
+from exactfl.runtime.workers import Job, Workers
+from exactfl.search.subsets.exact import ExactSearch
+from exactfl.search.tasks import Piece, Prover, Violation
+from exactfl.search.writer import most_cases
+from exactfl.storage.spool import Spool
+
+MAX_PROOF_BYTES = 16 << 30
+_EXPLORE = -1
+_TAILS = (10, 4, 1)
+_FIRST_BUDGET, _LARGEST_BUDGET = 1e6, 4e7  # In units of work, each about a nanosecond.
+_EXACT_BUDGET = 2e8  # Such a piece looks at the clock as it goes.
+_OPEN_CASE_WORK = 2e4
+_EXPLORE_SHARE = 0.1
+_EXPLORE_PLACE = 48  # Soon, but behind the tasks that have already started.
+
+
+class ProofTooLarge(Exception):
+    """The proof has reached the stated limit on its size."""
+
+
+@dataclass
+class _Task:
+    kind: int
+    cases: np.ndarray
+    budget: float
+    seed: int = 0
+    job: Job[list[Piece]] | None = None
+    place: int = 0
+
+
+def _carry_out(prover: Prover, orders: list[tuple]) -> list[Piece]:
+    return [
+        prover.explore(cases, seed, budget) if kind == _EXPLORE else prover.prove(kind, cases, budget)
+        for kind, cases, budget, seed in orders
+    ]
+
+
+class CompleteSearch:
+    """Tasks are made and their results taken in one order, so the proof is the same wherever they run."""
+
+    def __init__(self, prover: Prover, workers: Workers, known: np.ndarray, tick: Callable[[], None]) -> None:
+        self.prover, self.workers, self.known, self.tick = prover, workers, known, tick
+        self.spool, self.exact = Spool(), ExactSearch(prover, tick)
+        self.work = self.explored = self.seconds = 0.0
+        self.nodes = self.open_cases = 0
+        self.violations: list[Violation] = []
+        self.tasks: deque[_Task] = deque()
+        self._give_up_at = np.inf
+        self._queue(prover.checker.roots(prover.root))
+
+    @property
+    def finished(self) -> bool:
+        return not self.open_cases or self.work >= self._give_up_at
+
+    @property
+    def exact_only(self) -> bool:
+        return self.exact.must_separate
+
+    @property
+    def most_work_left(self) -> float:
+        """About the most that is left, since a tree that runs on is begun again with exact sides."""
+        return np.inf if self.exact_only else 4 * self.exact.whole_work
+
+    def tree(self) -> Tree:
+        checker = self.prover.checker
+        assert not self.open_cases and not self.violations
+        return Tree(checker.radius, checker.unit, checker.exponents, checker.frame, self.spool)
+
+    def _queue(self, opened: Opened) -> None:
+        budget = min(max(self.work / 16, _FIRST_BUDGET), _LARGEST_BUDGET)
+        most = most_cases(self.prover.model.K)
+        for kind, cases in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
+            # Later cases are nearer the root and larger, so they go in smaller batches.
+            tails = np.array(_TAILS if self.work else (), np.int64)
+            for batch in np.split(cases, len(cases) - tails[tails < len(cases)]):
+                for start in range(0, len(batch), most):
+                    self.tasks.append(_Task(kind, batch[start : start + most], budget))
+            self.open_cases += len(cases)
+        if self.open_cases and self.explored < _EXPLORE_SHARE * self.work - budget:
+            self.explored += budget
+            self.tasks.insert(_EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
+
+    def _start(self, tasks: list[_Task], inline: bool) -> None:
+        orders = [(task.kind, task.cases, task.budget, task.seed) for task in tasks]
+        job = self.workers.submit(_carry_out, self.prover, orders, inline=inline)
+        for place, task in enumerate(tasks):
+            task.job, task.place = job, place
+
+    def _start_ahead(self) -> None:
+        """An executor pays for each call, so it gets tasks in groups, and a short group only when it runs dry."""
+        window = list(islice(self.tasks, self.workers.window))
+        waiting, size = [task for task in window if task.job is None], self.workers.group
+        for start in range(0, len(waiting), size):
+            if start + size <= len(waiting) or len(window) - len(waiting) + start < 2 * size:
+                self._start(waiting[start : start + size], inline=False)
+
+    def _result(self, task: _Task) -> Piece:
+        if self.exact_only and task.kind == SUBSETS:
+            return self.exact.prove(task.cases, _EXACT_BUDGET)
+        if self.work > self.workers.worthwhile and not self.exact_only:
+            self._start_ahead()
+        if task.job is None:
+            self._start([task], inline=True)
+        assert task.job is not None
+        piece = task.job.result()[task.place]
+        if piece.stuck:  # Other workers wait for it, so it runs long only if floats fail often.
+            return self.exact.prove(task.cases, min(task.budget + self.exact.work / 8, _EXACT_BUDGET))
+        return piece
+
+    def _runs_on(self) -> bool:
+        """Is this tree larger than one with exact sides would be? Cells may hand over one case many times."""
+        wasted = self.work - (self.exact.work if self.prover.root == SUBSETS else 0.0)
+        return max(wasted, self.open_cases * _OPEN_CASE_WORK) > self.exact.whole_work
+
+    def _begin_again_exactly(self) -> None:
+        """Near ties that floats cannot order make a tree grow without bound. With exact sides it stays polynomial."""
+        self.pause()
+        self.spool, self.tasks, self.open_cases, self.exact.must_separate = Spool(), deque(), 0, True
+        self._queue(self.prover.checker.roots(SUBSETS))
+
+    def advance(self) -> None:
+        """Take the result of the oldest task."""
+        if not (self.exact_only or self.violations) and self._runs_on():
+            self._begin_again_exactly()
+        task = self.tasks[0]
+        piece = self._result(task)
+        self.tasks.popleft()
+        self.nodes += piece.nodes
+        if task.kind != _EXPLORE:
+            self.work += piece.work
+            self.open_cases -= len(task.cases)
+        if piece.violation:
+            # More violations make the next point better, so go on for a share of the work already lost.
+            self._give_up_at = min(self._give_up_at, self.work * (1.2 if task.kind != _EXPLORE else 1.0))
+            self.violations.append(piece.violation)
+        elif piece.chunk and piece.opened:
+            self._queue(piece.opened)
+            if not self.violations:
+                self.spool.append(piece.chunk)
+        if (
+            self.spool.bytes > MAX_PROOF_BYTES
+            or self.open_cases * case_bytes(self.prover.model.K) > MAX_OPEN_CASE_BYTES
+        ):
+            raise ProofTooLarge
+
+    def pause(self) -> None:
+        """Withdraw the tasks that were started ahead."""
+        for task in self.tasks:
+            if task.job is not None:
+                task.job.cancel()
+                task.job = None

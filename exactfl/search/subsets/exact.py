@@ -1,0 +1,203 @@
+"""The subset search where floats are not enough.
+
+The kernel still does what it can. It leaves a gap in its words for each case that it cannot finish, and each gap is
+filled here: by exact sides, and then by the kernel again or by the exact oracle, whose core becomes a lemma.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+
+import numpy as np
+from flint import fmpz
+
+from exactfl.certificate.format.opcodes import (
+    CLOSE,
+    DEFER,
+    DROPPED,
+    FREE,
+    KEPT,
+    OPCODE_BITS,
+    SPLIT,
+    SUBSETS,
+    encode_exact,
+)
+from exactfl.certificate.tree.checker import TreeChecker
+from exactfl.numerics.rationals import power_of_two, rational
+from exactfl.search.method import most_separation_axes
+from exactfl.search.oracles.exact import ExactAnswer, ExactOracle
+from exactfl.search.subsets.exact_sides import ExactSides, Simplex, encode_hull
+from exactfl.search.subsets.kernel import Draft, Gap, SubsetSearch
+from exactfl.search.subsets.lemmas import Lemmas
+from exactfl.search.tasks import Piece, Prover, Violation, with_retry
+from exactfl.search.writer import CHUNK_WORDS, Page
+
+_CLOSE, _DEFER = np.array([CLOSE], np.uint32), np.array([DEFER], np.uint32)
+_SHORT_BITS = 48  # Of a rounded weight, after the point.
+_CASE_WORK, _PIVOT_WORK, _ORACLE_WORK = 1e5, 4e4, 7e5
+_FEW_SURPRISES = 24
+_KERNEL_BUDGET = 2e6
+_BLIND_KERNEL_BUDGET = 1e5  # Where exact sides would prune much of what the kernel searches.
+
+
+@dataclass
+class _Case:
+    """A case, and its proof so far: `steps`, then what is still to come, then `endings`."""
+
+    status: np.ndarray
+    simplex: Simplex | None = None
+    stuck: np.ndarray | None = None  # for a full choice of blocks with no core in floats, the direction reached
+    steps: list[np.ndarray | _Case] = field(default_factory=list)
+    endings: list[np.ndarray] = field(default_factory=list)
+
+
+class ExactSearch:
+    """It learns from piece to piece, so its pieces run one after another in the caller's thread."""
+
+    def __init__(self, prover: Prover, tick: Callable[[], None]) -> None:
+        self.prover, self.checker, self.tick = prover, prover.checker, tick
+        view = self.view = prover.checker.view
+        self.oracle, self.lemmas = ExactOracle(view, prover.model, tick), Lemmas.none(view.K)
+        self.can_separate = len(view.mu) <= most_separation_axes(view.K, view.middle)
+        self.must_separate = False
+        self.surprises = 0  # Cores that floats missed although they are not tight.
+        self.work, self.nodes = 0.0, 0
+
+    @cached_property
+    def sides(self) -> ExactSides:
+        return ExactSides(self.view.block_means)
+
+    @property
+    def whole_work(self) -> float:
+        """About what a whole tree costs here, fitted to measurements. Without exact sides there is no such bound."""
+        K, trim, d = self.view.K, self.view.trim, len(self.view.mu)
+        return 4 * K * float(trim) ** max(d - 2, 0) * (_CASE_WORK + 2e3 * K) if self.can_separate else np.inf
+
+    def prove(self, cases: np.ndarray, budget: float) -> Piece:
+        return with_retry(self._prove, cases, budget)
+
+    def _prove(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
+        prover, work, nodes = self.prover, self.work, self.nodes
+        page = Page(self.checker, 1, _KERNEL_BUDGET, careful)
+        self.kernel = SubsetSearch(self.checker, prover.model, prover.lattice, cases, page, gaps=True)
+        pending: list[np.ndarray | _Case] = [_Case(status.copy()) for status in cases[::-1]]
+        parts, length = [], 0
+        while pending:
+            item = pending.pop()
+            if not isinstance(item, _Case):
+                parts.append(item)
+                length += len(item)
+                continue
+            self.tick()
+            # A piece always makes progress, and a stuck case would come back just as it is.
+            full = self.work - work > budget or length > CHUNK_WORDS or len(pending) > page.most_open
+            if full and self.nodes > nodes and item.stuck is None:
+                pending.append(_DEFER)
+            elif violation := self._expand(item):
+                return Piece(self.work - work, self.nodes - nodes, violation=violation)
+            else:
+                pending += reversed([*item.steps, *item.endings])
+        return prover.checked(SUBSETS, cases, np.concatenate(parts), self.work - work, self.nodes - nodes)
+
+    def _expand(self, case: _Case) -> Violation | None:
+        """Complete a case's steps, with smaller cases in the gaps."""
+        self.work, self.nodes = self.work + _CASE_WORK, self.nodes + 1
+        separate = self._worth_separating(case)
+        if separate and not self._follow_sides(case):
+            case.steps.append(_CLOSE)
+        elif case.stuck is not None:
+            return self._close_by_core(case, case.stuck)
+        else:
+            budget = _BLIND_KERNEL_BUDGET if separate else _KERNEL_BUDGET
+            draft = self.kernel.run(case.status[None], budget, self.lemmas)
+            self.work, self.nodes = self.work + draft.work, self.nodes + draft.nodes
+            if separate and len(draft.gaps) > 2:
+                self._split(case, draft.gaps)
+            else:
+                self._fill(case, draft)
+        return None
+
+    def _worth_separating(self, case: _Case) -> bool:
+        """Not for a few tight cases. And a first simplex takes many pivots, which a few free blocks do not repay."""
+        if not (self.can_separate and (self.must_separate or self.surprises >= _FEW_SURPRISES)):
+            return False
+        return case.simplex is not None or (case.status == FREE).sum() > len(self.view.mu) + 2
+
+    def _fill(self, case: _Case, draft: Draft) -> None:
+        start = 0
+        for gap in draft.gaps:
+            case.steps += [draft.words[start : gap.position], _Case(gap.status, case.simplex, gap.stuck)]
+            start = gap.position + 1
+        case.steps.append(draft.words[start:])
+
+    def _split(self, case: _Case, gaps: list[Gap]) -> None:
+        """Take only the kernel's first split. Below it, exact sides would find most of its cases impossible."""
+        divided = (gaps[0].status == KEPT) & (gaps[-1].status == DROPPED)
+        k = int(np.argmax((case.status == FREE) * (1 + divided)))
+        case.steps.append(_split_word(k))
+        for mark in (KEPT, DROPPED):
+            status = case.status.copy()
+            self.kernel.assign(status, [k], [mark])
+            case.steps.append(_Case(status, case.simplex))
+
+    def _follow_sides(self, case: _Case) -> bool:
+        """Add the marks that follow. False if the case is then contradictory."""
+        while self._follow_counts(case):
+            sides = self.sides.follow(case.status, case.simplex or self.sides.first)
+            case.simplex, self.work = sides.simplex, self.work + (1 + sides.pivots) * _PIVOT_WORK
+            if not sides.blocks:
+                return True
+            case.steps.append(encode_hull(sides, case.status))
+            self.kernel.assign(case.status, sides.blocks, sides.marks)
+            if (case.status[sides.blocks] != sides.marks).any():
+                break
+        return False
+
+    def _follow_counts(self, case: _Case) -> bool:
+        """Once one side is full, put the free blocks on the other. False if a side is over full."""
+        _, kept, dropped = np.bincount(case.status, minlength=3).tolist()
+        drops_left, keeps_left = self.view.trim - dropped, self.view.K - self.view.trim - kept
+        if min(drops_left, keeps_left) == 0:
+            for k in np.flatnonzero(case.status == FREE).tolist():
+                if case.status[k] == FREE:  # Split on it, and close the branch that is over full.
+                    case.steps.append(_split_word(k))
+                    (case.steps if drops_left else case.endings).append(_CLOSE)
+                    self.kernel.assign(case.status, [k], [DROPPED if drops_left else KEPT])
+        return min(drops_left, keeps_left) >= 0
+
+    def _close_by_core(self, case: _Case, direction: np.ndarray) -> Violation | None:
+        self.work += _ORACLE_WORK
+        all_dropped = (case.status == DROPPED).sum() == self.view.trim
+        kept = case.status != DROPPED if all_dropped else case.status == KEPT
+        answer = self.oracle.solve(direction, kept, goal=self.checker.radius)
+        if answer.value > self.checker.radius:
+            if violation := self.prover.climb_from(direction[None]):
+                return violation
+            answer = self.oracle.climb(direction, answer.direction)
+            return Violation(answer.value, exact=[answer.direction])
+        self.surprises += answer.value < self.checker.radius
+        core = _encode_core(self.checker, answer)
+        self.lemmas = self.lemmas.plus([index for index in answer.terms if index < self.view.K], core)
+        case.steps += [core, _CLOSE]
+        return None
+
+
+def _split_word(k: int) -> np.ndarray:
+    return np.array([SPLIT | k << OPCODE_BITS], np.uint32)
+
+
+def _encode_core(checker: TreeChecker, answer: ExactAnswer) -> np.ndarray:
+    """The weights in integers: rounded up where the radius leaves room, since exact ones are long."""
+    weights = {
+        index: weight * power_of_two(checker.exponents[index] if index < checker.view.K else -checker.unit)
+        for index, weight in answer.terms.items()
+    }
+    # In these units a weight of 1 adds at most the term's size, and each cap is a whole number.
+    size = min(float(checker.table.size[list(weights)].sum()), 1e300)
+    if answer.value + rational(size) * power_of_two(checker.unit - _SHORT_BITS) <= checker.radius:
+        common = fmpz(1 << _SHORT_BITS)
+    else:
+        common = reduce(fmpz.lcm, (weight.q for weight in weights.values()))
+    return encode_exact((index, -int(-weight.p * common // weight.q)) for index, weight in weights.items())

@@ -1,0 +1,148 @@
+"""The complete search over subsets of blocks: its kernel, and the room that the kernel works in."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from exactfl.certificate.format.opcodes import DEFER, FREE
+from exactfl.certificate.rules.core import Table, open_terms, room_for_terms
+from exactfl.certificate.rules.marks import assign, begin_case, open_blocks, room_for_blocks
+from exactfl.certificate.tree.checker import TreeChecker
+from exactfl.numerics.compilation import kernel
+from exactfl.numerics.simd import aligned, padded, pointer
+from exactfl.search.scaled import RADIUS, WORK, Arrays, Model, open_oracle, room_for_oracle
+from exactfl.search.subsets.branching import Stack
+from exactfl.search.subsets.hitting_set import hit_cores
+from exactfl.search.subsets.inclusion import keep_until_core
+from exactfl.search.subsets.lattice import Lattice
+from exactfl.search.subsets.lemmas import Lemmas
+from exactfl.search.subsets.separation import Separation, first_state
+from exactfl.search.watch import watched
+from exactfl.search.writer import GAPS, NODES, SUSPECTS, Page, Writer, exhausted, write
+
+MOST_SUSPECTS = 16
+_STACK_BYTES = 1 << 26
+
+
+class Gap(NamedTuple):
+    """A deferred case. If it is a full choice of blocks with no core in floats, `stuck` is its direction."""
+
+    position: int
+    status: np.ndarray
+    stuck: np.ndarray | None
+
+
+class Draft(NamedTuple):
+    words: np.ndarray
+    work: float
+    nodes: int
+    suspects: np.ndarray  # the directions of full choices with no core in floats
+    gaps: list[Gap]
+
+
+@kernel
+def _search_subsets(
+    cases: np.ndarray,
+    arrays: Arrays,
+    table: Table,
+    twins: np.ndarray,
+    lattice: Lattice,
+    lemmas: Lemmas,
+    rooms: tuple,
+    stacks: tuple,
+    records: tuple,
+    words: np.ndarray,
+    tally: np.ndarray,
+    settings: tuple[int, float, int, bool],
+) -> float:
+    (states, ranks, splits, first_sides, separations), (suspects, gaps, gap_status) = stacks, records
+    terms, blocks = open_terms(table, rooms[0]), open_blocks(twins, arrays.trim, rooms[1])
+    o, out = open_oracle(arrays, blocks.status, rooms[2]), Writer(pointer(words), pointer(tally), *settings)
+    stack = Stack(
+        pointer(states),
+        pointer(ranks),
+        len(states),
+        pointer(splits[0]),
+        pointer(splits[1]),
+        pointer(splits[2]),
+        pointer(splits[3]),
+        pointer(separations),
+        Separation(max(len(first_sides) - 3, 0), first_sides.shape[1], first_sides.size),
+        len(suspects),
+        pointer(suspects),
+        len(gaps),
+        pointer(gaps),
+        pointer(gap_status),
+        lemmas,
+    )
+    o.work[RADIUS], o.work[WORK] = table.radius, 0.0
+    for case in cases:
+        if exhausted(out, o.work[WORK], stack.most_suspects):
+            write(out, DEFER, 0)
+            continue
+        begin_case(blocks, case)
+        if o.middle <= 2:
+            keep_until_core(o, out, terms, blocks, stack)
+        else:
+            hit_cores(o, out, terms, blocks, stack, lattice, pointer(first_sides))
+    return o.work[WORK]
+
+
+@kernel
+def _assign(
+    status: np.ndarray, twins: np.ndarray, trim: int, room: tuple, listed: np.ndarray, marks: np.ndarray
+) -> None:
+    blocks = open_blocks(twins, trim, room)
+    begin_case(blocks, status)
+    for i in range(len(listed)):
+        if blocks.status[listed[i]] == FREE:
+            assign(blocks, listed[i], marks[i])
+    for k in range(blocks.K):
+        status[k] = blocks.status[k]
+
+
+class SubsetSearch:
+    """The kernel with room for some cases, and for any that come from them. With `gaps`, it stops at one suspect."""
+
+    def __init__(
+        self, checker: TreeChecker, model: Model, lattice: Lattice, cases: np.ndarray, page: Page, *, gaps: bool = False
+    ) -> None:
+        self.checker, self.arrays, self.lattice, self.page = checker, model.arrays, lattice, page
+        arrays, K, free = model.arrays, model.K, int((cases == FREE).sum(axis=1).max())
+        fitting = _STACK_BYTES // (8 * (arrays.state_size + padded(K)))
+        levels = max(min(free + 1, K - arrays.trim, fitting, page.most_open), 1) + 3
+        self.rooms = room_for_terms(checker.table), room_for_blocks(K), room_for_oracle(arrays)
+        states, ranks = aligned(levels, arrays.state_size), aligned(max(levels, 4), padded(K))
+        self.splits = np.zeros((4, K + 1), np.int64)
+        separates = checker.frame and not page.careful and checker.view.middle > 2
+        sides: np.ndarray = np.zeros((0, 0))
+        if separates and free * K * checker.axes < _STACK_BYTES // 16:
+            sides = first_state(checker.lifted.points, checker.axes)
+        self.stacks = states, ranks, self.splits, sides, aligned((free + 2) * sides.size)
+        self.suspects = np.zeros((1 if gaps else MOST_SUSPECTS, arrays.rows.shape[1]))
+        most_gaps = min(free + 2, page.most_open) if gaps else 0
+        self.gaps, self.gap_status = np.zeros((most_gaps, 2), np.int64), np.zeros((most_gaps, K), np.int8)
+
+    def assign(self, status: np.ndarray, blocks: list[int], marks: list[int]) -> None:
+        """Give each block that is free its mark, as the checker does."""
+        _assign(status, self.checker.twins, self.arrays.trim, self.rooms[1], np.array(blocks), np.array(marks))
+
+    def run(self, cases: np.ndarray, budget: float, lemmas: Lemmas) -> Draft:
+        """Write words that prove or defer each case."""
+        checker, page = self.checker, self.page
+        self.splits[:] = 0
+        problem = self.arrays, checker.table, checker.twins, self.lattice, lemmas
+        records = self.suspects, self.gaps, self.gap_status
+        call = partial(_search_subsets, cases, *problem, self.rooms, self.stacks, records, *page.cleared(budget))
+        work = watched(call, self.arrays, self.rooms[2])
+        suspects = np.nan_to_num(self.suspects[: page.tally[SUSPECTS], : self.arrays.width])
+        gaps = [
+            Gap(position, status.copy(), None if suspect < 0 else suspects[suspect])
+            for (position, suspect), status in zip(
+                self.gaps[: page.tally[GAPS]].tolist(), self.gap_status, strict=False
+            )
+        ]
+        return Draft(page.written(), work, int(page.tally[NODES]), suspects, gaps)

@@ -1,0 +1,117 @@
+"""One independent piece of a complete search: prove some cases within a budget, and check what was written.
+
+A piece depends only on its arguments, so it may run in any thread or on any machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from exactfl.certificate.format.opcodes import CELLS, SUBSETS, Chunk
+from exactfl.certificate.tree.checker import Opened, TreeChecker
+from exactfl.errors import InvalidCertificate
+from exactfl.numerics.rationals import Rational
+from exactfl.search.cells.frames import anchors_for, opposed_blocks, policy_for
+from exactfl.search.cells.kernel import search_cells
+from exactfl.search.local.iterated import local_maxima, wander
+from exactfl.search.scaled import Model
+from exactfl.search.subsets.kernel import MOST_SUSPECTS, SubsetSearch
+from exactfl.search.subsets.lattice import Lattice
+from exactfl.search.subsets.lemmas import Lemmas
+from exactfl.search.writer import NODES, Page
+
+_CLEARLY = 1 + 2.0**-44
+_CLIMB_BUDGET = 3e7
+
+
+@dataclass
+class Violation:
+    """Directions above the radius: native floats, highest first, or exact ones where floats could not show it."""
+
+    value: Rational  # about the highest trimmed mean among them
+    directions: list[np.ndarray] = field(default_factory=list)
+    exact: list[np.ndarray] = field(default_factory=list)
+
+
+@dataclass
+class Piece:
+    """A checked chunk and the cases that it leaves open, or a violation, or neither for a local search."""
+
+    work: float
+    nodes: int = 0
+    chunk: Chunk | None = None
+    opened: Opened | None = None
+    violation: Violation | None = None
+    stuck: bool = False  # Floats can neither close some case nor show that it is violated.
+
+
+@np.errstate(all="ignore")
+def with_retry(search: Callable[[np.ndarray, float, bool], Piece], cases: np.ndarray, budget: float) -> Piece:
+    try:
+        return search(cases, budget, False)
+    except InvalidCertificate:  # A tableau drifted. The second try checks each core as it goes.
+        return search(cases, budget, True)
+
+
+class Prover:
+    """What every piece of one tree shares."""
+
+    def __init__(self, checker: TreeChecker, model: Model, lattice: Lattice, root: int) -> None:
+        self.checker, self.model, self.lattice, self.root = checker, model, lattice, root
+        if root == CELLS:
+            self.anchors, self.policy = anchors_for(checker), policy_for(checker, opposed_blocks(model))
+
+    def _frame_duals(self) -> np.ndarray:
+        """Row j is a direction whose heights are the blocks' coordinates on axis j, in least squares."""
+        model = self.model
+        coordinates = np.ldexp(self.checker.coordinates[:-1, : model.K].T, -model.exponents[:, None])
+        sizes = np.abs(model.rows).max(axis=0) + 1e-300
+        duals = (np.linalg.lstsq(model.rows / sizes, coordinates / (self.policy.spread or 1.0))[0] / sizes[:, None]).T
+        return np.nan_to_num(duals)
+
+    def prove(self, kind: int, cases: np.ndarray, budget: float) -> Piece:
+        return with_retry(self._subsets if kind == SUBSETS else self._cells, cases, budget)
+
+    def explore(self, known: np.ndarray, seed: int, budget: float) -> Piece:
+        """Look for a violation by local search, which usually finds one sooner than the tree does."""
+        found = wander(self.model.arrays, known, self.checker.table.radius, seed, budget)
+        return Piece(found.work, violation=self._violation(found.directions, found.values))
+
+    def _violation(self, directions: np.ndarray, values: np.ndarray) -> Violation | None:
+        values = np.nan_to_num(values)
+        violated = values > self.checker.table.radius * _CLEARLY + 2.0**-50
+        if not violated.any():
+            return None
+        value = self.model.value_of(min(float(values[violated].max()), 1e300))
+        return Violation(value, list(self.model.to_native(directions[np.argsort(-values)[: violated.sum()]])))
+
+    def climb_from(self, suspects: np.ndarray) -> Violation | None:
+        found = local_maxima(self.model.arrays, suspects, budget=_CLIMB_BUDGET)
+        return self._violation(found.directions, found.values)
+
+    def checked(self, kind: int, cases: np.ndarray, words: np.ndarray, work: float, nodes: int) -> Piece:
+        chunk = Chunk(kind, len(cases), words)
+        return Piece(work, nodes, chunk, self.checker.check(chunk, cases))
+
+    def _cells(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
+        page = Page(self.checker, len(cases), budget, careful)
+        for most_suspects in (MOST_SUSPECTS, 0):  # False alarms spoil a chunk, so it is written again without alarms.
+            work, suspects = search_cells(self.checker, self.anchors, self.policy, cases, page, budget, most_suspects)
+            if not len(suspects):
+                break
+            if violation := self.climb_from(suspects @ self._frame_duals()):
+                return Piece(work, int(page.tally[NODES]), violation=violation)
+        return self.checked(CELLS, cases, page.written(), work, int(page.tally[NODES]))
+
+    def _subsets(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
+        page = Page(self.checker, len(cases), budget, careful)
+        draft = SubsetSearch(self.checker, self.model, self.lattice, cases, page).run(
+            cases, budget, Lemmas.none(self.model.K)
+        )
+        if len(draft.suspects):
+            violation = self.climb_from(draft.suspects)
+            return Piece(draft.work, draft.nodes, violation=violation, stuck=violation is None)
+        return self.checked(SUBSETS, cases, draft.words, draft.work, draft.nodes)

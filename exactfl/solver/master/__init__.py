@@ -1,0 +1,1 @@
+"""The cuts, and minimising their maximum."""

@@ -1,0 +1,144 @@
+"""The pool of directions. Each gives a cut H(reference + x) ≥ height + <slope, x>, in a model's units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from exactfl.certificate.bounds import exact_trimmed_means
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import enclose, exactly, floats
+from exactfl.search.chart import Chart
+from exactfl.search.native import coefficients_of, native_of
+from exactfl.search.oracles.exact import ExactOracle
+from exactfl.search.scaled import Model
+
+
+class Cuts:
+    """Points x are in the chart's coordinates, or in the model's where those are fewer."""
+
+    def __init__(self, view: View, model: Model, chart: Chart) -> None:
+        self.view, self.model, self.chart = view, model, chart
+        self.basis = chart.basis if model.basis is None else None
+        self.dimension = model.width if self.basis is None else self.basis.shape[1]
+        self.count = 0
+        self._rows = np.empty((64, model.width + self.dimension + 1))
+        self._numbers: dict[float, int] = {}
+        self._fingerprint = np.sqrt(np.arange(2.0, self.dimension + 2))
+        self.exact: dict[int, np.ndarray] = {}
+
+    @property
+    def directions(self) -> np.ndarray:
+        return self._rows[: self.count, : self.model.width]
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self._rows[: self.count, self.model.width : -1]
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return self._rows[: self.count, -1] + self.slopes @ x
+
+    def level(self, x: np.ndarray) -> float:
+        return float(self.values(x).max(initial=0.0))
+
+    def highest(self, x: np.ndarray, count: int) -> np.ndarray:
+        values = self.values(x)
+        order = np.argsort(-values)[:count]
+        return order[values[order] > -1e99]
+
+    def shift_of(self, x: np.ndarray) -> np.ndarray:
+        """x in the model's coordinates."""
+        return x if self.basis is None else self.basis @ x
+
+    def _lift(self, x: np.ndarray) -> np.ndarray:
+        native = self.model.to_native(self.shift_of(x))
+        return np.ldexp(
+            (native if self.chart.basis is None else native @ self.chart.basis) @ self.chart.lift, self.model.unit
+        )
+
+    def point_of(self, x: np.ndarray) -> np.ndarray:
+        mu = floats(self.view.mu) + self._lift(x)
+        for _ in range(3 * self.chart.ill_conditioned):
+            mu = mu + self._lift(x - self.locate(mu))
+        return mu
+
+    def locate(self, mu: np.ndarray) -> np.ndarray:
+        """The x of a point, found without the cancellation that a thin S would cause."""
+        rows, exponents = self.view.geometry.embed(enclose(mu).plus(enclose(self.view.mu), -1.0))
+        shift = self.model.from_native(np.ldexp(rows.high[0], exponents[0] - self.model.unit))
+        return shift if self.basis is None else shift @ self.basis
+
+    def oracle_at(self, view: View, tick: Callable[[], None]) -> ExactOracle:
+        """The exact oracle at another point. It moves the model's arrays there."""
+        self.model.moved(self.shift_of(self.locate(view.mu)))
+        return ExactOracle(view, self.model, tick)
+
+    def _append(self, rows: np.ndarray) -> None:
+        if self.count + len(rows) > len(self._rows):
+            self._rows = np.concatenate([self._rows, np.empty((self.count + len(rows), self._rows.shape[1]))])
+        self._rows[self.count : self.count + len(rows)] = rows
+        self.count += len(rows)
+
+    def _as_rows(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        slopes = directions if self.basis is None else directions @ self.basis
+        return np.column_stack([directions, slopes, values - slopes @ x])
+
+    def add(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> list[int]:
+        """Add the directions that are new, given their values at x. Returns the numbers of them all."""
+        usable = np.abs(values) < 1e100
+        rows = self._as_rows(np.where(usable[:, None], directions, 0.0), np.where(usable, values, 0.0), x)
+        keys = (rows[:, self.model.width : -1] @ self._fingerprint + rows[:, -1]).round(13).tolist()
+        fresh: list[int] = []
+        numbers, known, reach = [], self.count, np.abs(x).sum()
+        for row, (key, value) in enumerate(zip(keys, rows[:, -1].tolist(), strict=True)):
+            number = self._numbers.get(key, -1)
+            if number < 0 or (number < known and value - 1e-14 * abs(value) > self._rows[number, -1] + 1e-15 * reach):
+                number = self._numbers[key] = known + len(fresh)
+                fresh.append(row)
+            numbers.append(number)
+        self._append(rows[fresh])
+        return numbers
+
+    def retire_stale(self, fresh: list[int], x: np.ndarray, noise: float) -> None:
+        """For an ellipsoid, retire the earlier directions to the same faces as some fresh ones.
+
+        Such a direction falls short by the factor cos(angle), which near the optimum is too little for a step to see.
+        """
+        values = self.values(x)
+        near = np.flatnonzero(values > 0.9 * values[fresh].min(initial=np.inf))
+        turn = 1 - self.directions[near] @ self.directions[fresh].T
+        misfit = np.abs(values[fresh] * (1 - turn) - values[near, None])
+        leeway = np.where(np.isin(near, list(self.exact)), 1e-6, 0.1)[:, None]  # An exact cut is dear to find again.
+        stale = ((turn < 0.02) & (misfit <= values[fresh] * (leeway * turn + 2.0**-48) + noise / 4)).any(axis=1)
+        self.retire(np.array(list(set(near[stale].tolist()).difference(fresh)), np.int64))
+
+    def add_exact(self, coefficients: list[np.ndarray]) -> None:
+        """Add directions in S whose trimmed means only exact arithmetic gets right."""
+        if coefficients:
+            stacked = np.array(coefficients, dtype=object)
+            values = np.array([self.model.level_of(value) for value in exact_trimmed_means(self.view, stacked)])
+            directions = self.model.from_native(native_of(self.view.geometry, stacked))
+            self.exact.update(enumerate(coefficients, self.count))
+            self._append(self._as_rows(directions, np.clip(values, -1e100, 1e100), np.zeros(self.dimension)))
+
+    def retire(self, numbers: np.ndarray) -> None:
+        self._rows[numbers, -1] = -1e100
+
+    def compact(self) -> bool:
+        """Remove the retired cuts if they are many. True if that renumbers the rest."""
+        alive = self._rows[: self.count, -1] > -1e99
+        if 2 * alive.sum() >= self.count:
+            return False
+        renumbered, self.count = (np.cumsum(alive) - 1).tolist(), int(alive.sum())
+        self._rows[: self.count] = self._rows[: len(alive)][alive]
+        self._numbers = {key: renumbered[number] for key, number in self._numbers.items() if alive[number]}
+        self.exact = {renumbered[number]: cut for number, cut in self.exact.items() if alive[number]}
+        return True
+
+    def coefficients(self, numbers: np.ndarray) -> np.ndarray:
+        """Some cuts' directions as a certificate states them: floats, or rationals if any is exact."""
+        result = coefficients_of(self.view.geometry, self.model.to_native(self.directions[numbers]))
+        if self.exact.keys().isdisjoint(numbers.tolist()):
+            return result
+        return np.array([self.exact.get(number, row) for number, row in zip(numbers, exactly(result), strict=True)])

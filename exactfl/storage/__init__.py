@@ -1,0 +1,1 @@
+"""Holding and saving proofs. Nothing here has to be trusted."""
