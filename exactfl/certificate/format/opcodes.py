@@ -20,6 +20,8 @@ ANCHOR, CHORD, FIX = 10, 11, 12
 PARALLELOGRAM = 13
 # In chunks of subsets. The argument counts the blocks that follow the corners.
 HULL = 14
+# In chunks of subsets. The argument counts the words of the witness that follows.
+SEMIDEFINITE = 15
 
 NARROW_ONE = 1 << 15  # A narrow term is `index << 16 | weight·NARROW_ONE`.
 NARROW_INDICES = 1 << 16

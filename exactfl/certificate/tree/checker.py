@@ -33,9 +33,10 @@ from exactfl.certificate.rules.cell import room_for_intervals
 from exactfl.certificate.rules.core import Table, room_for_terms
 from exactfl.certificate.rules.hull import check_hull, integer_points
 from exactfl.certificate.rules.marks import room_for_blocks, twins_of
+from exactfl.certificate.rules.semidefinite import EuclideanRows
 from exactfl.certificate.tree import faults
 from exactfl.certificate.tree.cells import LARGEST_COORDINATE, check_cells
-from exactfl.certificate.tree.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, UNDECIDED, check_subsets
+from exactfl.certificate.tree.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, UNDECIDED, WITNESSES, check_subsets
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.enclosure import OUTWARD, ROUNDOFF, Enclosure, inverse, row_sum_norm
 from exactfl.numerics.rationals import ZERO, Budget, Rational, exactly, power_of_two, rational, round_down
@@ -154,6 +155,14 @@ class TreeChecker(WithExactCaches):
     def exact_points(self) -> np.ndarray:
         return integer_points(self.means)
 
+    @cached_property
+    def euclidean_rows(self) -> EuclideanRows:
+        table, K = self.table, self.view.K
+        if table.order != EUCLIDEAN:
+            raise InvalidCertificate("a semidefinite witness needs an ellipsoid")
+        rows = table.rows[:K], table.size[:K], table.cost[:K], table.mass[:K]
+        return EuclideanRows(*rows, table.radius, self.view.trim)
+
     def roots(self, kind: int) -> Opened:
         """Every direction: the faces of a cube, or one case with all blocks free."""
         if kind == SUBSETS or not self.frame:
@@ -166,18 +175,21 @@ class TreeChecker(WithExactCaches):
         K, trim, words = self.view.K, self.view.trim, np.require(chunk.words, np.uint32, ("C", "A", "W"))
         room = min(len(words), MAX_CHUNK_CASE_BYTES // case_bytes(K))
         subsets, cells = np.empty((room, K), np.int8), np.empty((room, 2 * self.axes))
-        undecided, tally = np.empty((len(words) // 2 + 1, 2), np.int32), np.zeros(4, np.int64)
+        undecided, tally = np.empty((len(words) // 2 + 1, 2), np.int32), np.zeros(5, np.int64)
+        starts, marks = np.empty(room, np.int64), np.empty((room, K), np.int8)
         common = words, cases, self.table, self.core_terms
         if chunk.kind == SUBSETS:
             blocks = self.means, self.twins, trim, self.lifted
             rooms = np.empty(sides.ROOM), room_for_terms(self.table), room_for_blocks(K), np.zeros((3, K + 1), np.int64)
-            fault = check_subsets(*common, *blocks, *rooms, subsets, undecided, tally)
+            fault = check_subsets(*common, *blocks, *rooms, (starts, marks), subsets, undecided, tally)
         else:
             stack = np.empty((self.axes * MAX_HALVINGS + 2, 2 * self.axes))
             spaces = room_for_terms(self.table), room_for_intervals(self.coordinates), stack
             fault = check_cells(*common, self.coordinates, trim, *spaces, cells, subsets, undecided, tally)
         if fault:
             raise InvalidCertificate(faults.REASONS[fault])
+        if tally[WITNESSES]:
+            self.euclidean_rows.check(words, starts[: tally[WITNESSES]], marks[: tally[WITNESSES]])
         decided = set()  # Tight cases often share one core.
         for start, other in undecided[: tally[UNDECIDED]].tolist():
             is_step = other >= 0  # Then `other` is where the step is, and otherwise minus the end of the terms.

@@ -18,6 +18,7 @@ from exactfl.certificate.format.opcodes import (
     OPCODE_BITS,
     OPCODE_MASK,
     PARALLELOGRAM,
+    SEMIDEFINITE,
     SIDES,
     SPLIT,
     STEP,
@@ -49,7 +50,7 @@ from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.enclosure import UNDERFLOW
 from exactfl.numerics.simd import Pointer, pointer, read_single, shift
 
-OPEN_SUBSETS, OPEN_CELLS, UNDECIDED, LEAVES = range(4)
+OPEN_SUBSETS, OPEN_CELLS, UNDECIDED, LEAVES, WITNESSES = range(5)
 
 
 @step
@@ -134,6 +135,7 @@ def check_subsets(
     term_room: tuple[np.ndarray, np.ndarray, np.ndarray],
     block_room: tuple[np.ndarray, np.ndarray, np.ndarray],
     scratch: np.ndarray,
+    witnessed: tuple[np.ndarray, np.ndarray],
     deferred: np.ndarray,
     undecided: np.ndarray,
     tally: np.ndarray,
@@ -141,6 +143,7 @@ def check_subsets(
     """Returns a fault.
 
     A hull, or a core that floats cannot confirm, goes to `undecided`: its position, then its step's or minus its end.
+    A semidefinite witness is taken on trust, and its position and its node's marks go to `witnessed`.
     """
     words, end, at = pointer(chunk), len(chunk), 0
     terms, blocks = open_terms(table, term_room), open_blocks(twins, trim, block_room)
@@ -222,6 +225,17 @@ def check_subsets(
                 if fault > 0:
                     return fault
                 refuted |= fault < 0
+            elif opcode == SEMIDEFINITE:
+                (starts, marks), at = witnessed, at + argument
+                if at > end:
+                    return faults.TRUNCATED
+                if tally[WITNESSES] == len(starts):
+                    return faults.TOO_MANY
+                starts[tally[WITNESSES]] = start
+                for k in range(blocks.K):
+                    marks[tally[WITNESSES], k] = blocks.status[k]
+                tally[WITNESSES] += 1
+                refuted = True
             else:
                 return faults.OPCODE
     return faults.NONE if at == end else faults.TRAILING
