@@ -1,0 +1,1 @@
+"""Local search for large problems, on matrix products and on the Gram matrix."""
