@@ -8,7 +8,7 @@ import os
 import pickle
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -16,7 +16,7 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, serialize, types
 
 _COMPILER_FILES = ("kernel_cache.py", "compilation.py", "simd.py")  # These decide how any source becomes machine code.
 _CHECKSUM_BYTES = 32
@@ -29,30 +29,39 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _ingredients(value: Any, names: list[str], seen: set[Any]) -> Iterator[Any]:
-    """All that decides what a value compiles to: its code, and in turn each function and constant that this names."""
-    value = getattr(value, "py_func", value)
-    if isinstance(value, FunctionType) and value not in seen:
+def _ingredients(value: Any, names: list[str], package: str, seen: set[Any]) -> Iterator[Any]:
+    """All that decides what a value compiles to: its code, and in turn each function and constant that this names.
+
+    A record's class stands for all its steps, and one of the package's modules for those of `names` that it has.
+    """
+    value = getattr(value, "py_func", getattr(value, "_defn", value))  # A kernel's function, or an intrinsic's.
+    parts: Iterable[Any] = ()
+    if isinstance(value, FunctionType | type):
+        yield value.__module__, value.__qualname__, getattr(value, "_fields", None)
+        if value in seen:
+            return
         seen.add(value)
+    if isinstance(value, FunctionType):
         codes = list(_codes(value.__code__))
         names = [name for code in codes for name in code.co_names]
         for code in codes:
             yield code.co_code, code.co_names, [entry for entry in code.co_consts if not isinstance(entry, CodeType)]
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        for used in (*map(value.__globals__.get, names), *cells, value.__defaults__):
-            yield from _ingredients(used, names, seen)
-    elif isinstance(value, ModuleType) and value.__name__.startswith("exactfl."):
-        for used in map(vars(value).get, names):
-            yield from () if isinstance(used, ModuleType) else _ingredients(used, names, seen)
-    elif isinstance(value, tuple):
-        for entry in value:
-            yield from _ingredients(entry, names, seen)
+        parts = *map(value.__globals__.get, names), *cells, value.__defaults__
     elif isinstance(value, type):
-        yield value.__module__, value.__name__, getattr(value, "_fields", None)
-    elif isinstance(value, int | float | str):
-        yield value
+        parts = [method for name in dir(value) if hasattr(method := getattr(value, name, None), "template")]
+    elif isinstance(value, ModuleType) and value.__name__.startswith(package):
+        parts = [used for used in map(vars(value).get, names) if not isinstance(used, ModuleType)]
+    elif isinstance(value, types.BaseTuple):
+        parts = getattr(value, "instance_class", None), *value
+    elif isinstance(value, tuple):
+        parts = type(value), *value
     elif hasattr(value, "__array_interface__"):
         yield value.dtype.str, value.tolist()
+    else:
+        yield value if isinstance(value, int | float | str) else None
+    for part in parts:
+        yield from _ingredients(part, names, package, seen)
 
 
 @cache
@@ -68,9 +77,9 @@ class KernelCache(caching.NullCache):
         self._function, self._format = function, caching.CompileResultCacheImpl(function)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        ingredients = list(_ingredients(self._function, [], set()))
-        fields = [getattr(argument, "fields", None) for argument in signature]
-        key = repr((_compiler(), codegen.magic_tuple(), signature, fields, ingredients))
+        package = self._function.__module__.partition(".")[0]
+        ingredients = list(_ingredients((self._function, *signature), [], package, set()))
+        key = repr((_compiler(), codegen.magic_tuple(), signature, ingredients))
         folder = numba.config.CACHE_DIR or self._format.locator.get_cache_path()  # type: ignore[attr-defined]
         return Path(folder, f"{self._function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc")
 
