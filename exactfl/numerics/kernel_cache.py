@@ -53,7 +53,7 @@ def _ingredients(value: Any, names: list[str], package: str, seen: set[Any]) -> 
     elif isinstance(value, ModuleType) and value.__name__.startswith(package):
         parts = [used for used in map(vars(value).get, names) if not isinstance(used, ModuleType)]
     elif isinstance(value, types.BaseTuple):
-        parts = getattr(value, "instance_class", None), *value
+        parts = getattr(value, "instance_class", None), *value.types  # type: ignore[attr-defined]
     elif isinstance(value, tuple):
         parts = type(value), *value
     elif hasattr(value, "__array_interface__"):

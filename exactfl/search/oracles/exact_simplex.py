@@ -38,13 +38,12 @@ class Inverse(NamedTuple):
 
     @staticmethod
     def of(square: np.ndarray) -> Inverse | None:
-        size = len(square)
-        joined = np.hstack([square, np.eye(size, dtype=int).astype(object)])
-        echelon, determinant, _ = integer_matrix(joined).rref()
-        if not echelon[size - 1, size - 1]:
+        """None if it is singular. Later pivots divide by the determinant, and rref's denominator need not be that."""
+        size, determinant = len(square), abs(integer_matrix(square).det())
+        if not determinant:
             return None
-        adjugate = fmpz_mat([row[size:] for row in echelon.tolist()])
-        return Inverse(adjugate, determinant) if determinant > 0 else Inverse(-adjugate, -determinant)
+        echelon, denominator, _ = integer_matrix(np.hstack([square, np.eye(size, dtype=int).astype(object)])).rref()
+        return Inverse(fmpz_mat([row[size:] for row in echelon.tolist()]) * determinant / denominator, determinant)
 
     def replacing(self, place: int, weights: list[fmpz]) -> Inverse:
         """After a column takes that place. `weights` is the adjugate times the column."""
