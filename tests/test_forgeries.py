@@ -212,7 +212,7 @@ FORGERIES = {
     "goes on after its cases are covered": [median(*MEDIAN_PROOF), cells(faces=[*FACES, FACES[0]])],
     "unknown instruction": [
         median(op(0)),
-        median(op(15)),
+        median(op(0)),
         median(op(ANCHOR)),
         cells(op(0)),
         cells(narrow(0), *FACES[0]),

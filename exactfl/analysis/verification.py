@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from exactfl.analysis.subject import check_data_and_set, check_same_problem, used_columns
+from exactfl.certificate.format.objectives import objective_of
+from exactfl.data.blocks import block_sizes
+from exactfl.data.labels import Labels, first_named, matching_order
 from exactfl.errors import InvalidArgument, InvalidCertificate
+from exactfl.problem import Problem
+from exactfl.runtime.workers import Workers
 from exactfl.sets import SymmetricSet, from_description
+from exactfl.sets.base import check_set
 
 if TYPE_CHECKING:
     from exactfl.certificate.claim import Certificate
@@ -25,6 +33,10 @@ class Claim:
 
     Attributes:
         about: `"minimum"` for `lower ≤ min H ≤ H(mu) ≤ upper`, or `"value"` for `lower ≤ H(mu) ≤ upper`.
+        objective: `"median"`, `"interquartile"`, or `"trimmed"` for any other trim.
+        smallest_block: The fewest rows in a block, or None if the certificate does not record the blocks.
+        largest_block: The most rows in a block, likewise.
+        columns: The names of the coordinates, or None. They are in the order of `X` or `problem`, if one was given.
         exact_lower: `lower` as it is stated in the certificate. `exact_upper` and `exact_mu` are likewise.
         audited: For an audit, the audited points, one in each row. Otherwise it has no rows.
         excess_lower: For each audited point, a lower bound on H there less min H.
@@ -36,6 +48,10 @@ class Claim:
     """
 
     about: str
+    objective: str
+    smallest_block: int | None
+    largest_block: int | None
+    columns: Labels | None
     lower: float
     upper: float
     mu: np.ndarray
@@ -54,7 +70,7 @@ class Claim:
     @property
     def block_means(self) -> np.ndarray:
         """The K×d block means that the claim is about."""
-        return self.certificate.block_means
+        return self.certificate.block_means[:, _order(self.certificate, self.columns)]
 
     @property
     def trim(self) -> int:
@@ -64,16 +80,25 @@ class Claim:
     @cached_property
     def S(self) -> SymmetricSet:
         """The set that the claim is about."""
-        return from_description(self.certificate.description, self.certificate.columns)
+        description, stored = self.certificate.description, self.certificate.columns
+        if matching_order(stored, self.columns, "the certificate") is None:
+            return from_description(description, self.columns)
+        return from_description(description, stored).aligned_to(self.columns)
 
     def __repr__(self) -> str:
         K, d = self.block_means.shape
         middle = "min H ≤ H(mu)" if self.about == "minimum" else "H(mu)"
         audited = f", audited={len(self.audited)}" if len(self.audited) else ""
-        return f"Claim({self.lower!r} ≤ {middle} ≤ {self.upper!r}, K={K}, d={d}, trim={self.trim}{audited})"
+        blocks = f"smallest_block={self.smallest_block}, largest_block={self.largest_block}"
+        problem = f"objective={self.objective!r}, K={K}, d={d}, trim={self.trim}, {blocks}"
+        return f"Claim({self.lower!r} ≤ {middle} ≤ {self.upper!r}, {problem}{audited})"
 
 
-def claim_of(certificate: Certificate) -> Claim:
+def _order(certificate: Certificate, columns: Labels | None) -> list[int] | slice:
+    return matching_order(certificate.columns, columns, "the certificate") or slice(None)
+
+
+def claim_of(certificate: Certificate, columns: Labels | None = None, objective: str | None = None) -> Claim:
     """The claim as stated. It is true only if the certificate has been checked."""
     from exactfl.numerics.rationals import ZERO, exactly, floats, fraction, round_down, round_up
 
@@ -89,15 +114,23 @@ def claim_of(certificate: Certificate) -> Claim:
             return np.array([math.inf if excess else 0.0 for excess in excesses])
         return np.array([rounding(excess / optimum) for excess in excesses])
 
+    K, blocks = len(certificate.block_means), certificate.blocks
+    sizes = None if blocks is None else block_sizes(blocks, K)
+    columns = first_named(columns, certificate.columns) if _order(certificate, columns) == slice(None) else columns
+    order = _order(certificate, columns)
     return Claim(
+        objective=objective or objective_of(K, certificate.trim),
+        smallest_block=None if sizes is None else int(sizes.min()),
+        largest_block=None if sizes is None else int(sizes.max()),
+        columns=columns,
         about="minimum" if minimum else "value",
         lower=round_down(lower),
         upper=round_up(upper),
-        mu=floats(first.mu).copy(),
+        mu=floats(first.mu)[order].copy(),
         exact_lower=fraction(lower),
         exact_upper=fraction(upper),
-        exact_mu=tuple(map(fraction, exactly(first.mu))),
-        audited=np.array([floats(point.mu) for point in others]).reshape(len(others), len(first.mu)),
+        exact_mu=tuple(map(fraction, exactly(first.mu[order]))),
+        audited=np.array([floats(point.mu)[order] for point in others]).reshape(len(others), len(first.mu)),
         excess_lower=np.array(list(map(round_down, lowest))),
         excess_upper=np.array(list(map(round_up, highest))),
         relative_lower=ratios(lowest, least, round_down),
@@ -108,34 +141,14 @@ def claim_of(certificate: Certificate) -> Claim:
     )
 
 
-def _check_subject(certificate: Certificate, X: Any, S: SymmetricSet | None) -> None:
-    from exactfl.data.blocks import block_means_of
-
-    if S is not None:
-        try:
-            same = S.aligned_to(certificate.columns).description.same_as(certificate.description)
-        except InvalidArgument as error:
-            raise InvalidCertificate(f"the certificate is about another set than S: {error}") from error
-        if not same:
-            raise InvalidCertificate("the certificate is about another set than S, or describes it in another way")
-    if X is None:
-        return
-    K, blocks = len(certificate.block_means), certificate.blocks
-    if blocks is None:
-        raise InvalidCertificate("the certificate does not record the rows' blocks, so it cannot be tied to X")
-    try:
-        means = block_means_of(X, blocks, K, certificate.columns)
-    except InvalidArgument as error:
-        raise InvalidCertificate(f"the certificate is about other data than X: {error}") from error
-    if not np.array_equal(means, certificate.block_means):
-        raise InvalidCertificate("the certificate is about other data than X: the block means differ")
-
-
 def verify(
     certificate: Certificate | str | os.PathLike[str],
     *,
     X: Any = None,
     S: SymmetricSet | None = None,
+    problem: Problem | None = None,
+    columns: Iterable[Hashable] | None = None,
+    checker: Literal["compiled", "reference"] = "compiled",
     threads: int | None = None,
 ) -> Claim:
     """Check a certificate without the solver, and return what it proves.
@@ -143,23 +156,49 @@ def verify(
     Args:
         certificate: A certificate, or the path of a saved one.
         X: If given, the certificate's block means must be those of these rows, in the blocks that it records.
-        S: If given, the certificate's set must be this one.
+            Whoever wrote it chose those blocks and the objective, so look at them in the claim, or give `problem`.
+        S: If given, the certificate's set must be this one. It is paired with X's columns as in `Problem`.
+        problem: If given, the certificate must have its blocks, block means, set and objective.
+        columns: The columns of X that were used, in order, if it has others: labels, or positions for an array.
+        checker: `"reference"` uses the short checker in plain Fractions, which is far slower.
         threads: How many to use. The default is one for each core that the process may use.
 
     Raises:
         InvalidCertificate: With the reason, if any part of the claim is not proved.
     """
     from exactfl.certificate.claim import Certificate, check, check_problem
-    from exactfl.runtime.workers import Workers
 
-    if S is not None and not isinstance(S, SymmetricSet):
-        raise InvalidArgument(f"S must be a Polytope, an Ellipsoid or a FiniteSet, not {type(S).__name__}")
+    if S is not None:
+        check_set(S)
+    if problem is not None and not isinstance(problem, Problem):
+        raise InvalidArgument(f"problem must be a Problem, not {type(problem).__name__}.")
+    if not isinstance(checker, str) or checker not in ("compiled", "reference"):
+        raise InvalidArgument(f"checker must be 'compiled' or 'reference', not {checker!r}.")
+    if columns is not None:
+        X = used_columns(X, columns)
     if isinstance(certificate, str | os.PathLike):
         certificate = Certificate.load(certificate)
     if not isinstance(certificate, Certificate):
-        raise InvalidArgument(f"certificate must be a Certificate or a path, not {type(certificate).__name__}")
+        raise InvalidArgument(f"certificate must be a Certificate or a path, not {type(certificate).__name__}.")
     with Workers(threads) as workers:
         check_problem(certificate)
-        _check_subject(certificate, X, S)
-        check(certificate, workers)
-    return claim_of(certificate)
+        names = check_data_and_set(certificate, X, S)
+        if problem is not None:
+            check_same_problem(certificate, problem)
+            names = first_named(problem.columns, names)
+        if checker == "compiled":
+            check(certificate, workers)
+        else:
+            _check_by_reference(certificate)
+    return claim_of(certificate, names, None if problem is None else problem.objective)
+
+
+def _check_by_reference(certificate: Certificate) -> None:
+    from exactfl.certificate import reference
+
+    with tempfile.TemporaryDirectory() as folder:
+        certificate.save(path := os.path.join(folder, "proof"))
+        try:
+            reference.check(path)
+        except reference.Rejected as error:
+            raise InvalidCertificate(f"the reference checker rejects it: {error}") from error

@@ -1,0 +1,429 @@
+"""A second checker, in plain Fractions. It follows docs/certificate.md and shares no code with exactfl."""
+
+# mypy: ignore-errors
+
+import io
+import json
+import math
+import re
+import struct
+import zipfile
+from collections import deque
+from fractions import Fraction
+
+import numpy as np
+
+FREE, KEPT, DROPPED = 0, 1, -1
+CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX, PARALLELOGRAM, HULL = range(1, 15)
+
+
+class Rejected(Exception):
+    """The file breaks a condition of the format."""
+
+
+def check(file):
+    """Return the proved claims, as (minimum or None, [(mu, lower, upper)]), or raise Rejected."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return Checker(archive).claims()
+    except (AttributeError, NameError):  # Mistakes here, and not in the file.
+        raise
+    except Exception as error:  # A missing key or word, a wrong type, a NaN: all are rejections.
+        raise Rejected(repr(error)) from error
+
+
+def need(condition):
+    if not condition:
+        raise Rejected
+
+
+def typed(value, kind):
+    need(type(value) is kind)
+    return value
+
+
+def unique(pairs):
+    need(len(dict(pairs)) == len(pairs))
+    return dict(pairs)
+
+
+def integer(value, low, high):
+    need(low <= typed(value, int) <= high)
+    return value
+
+
+def number(text):
+    need(re.fullmatch("-?[0-9a-f]+/[0-9a-f]+", text))
+    return Fraction(*(int(part, 16) for part in text.split("/")))
+
+
+def numbers(texts, length):
+    need(len(typed(texts, list)) == length)
+    return [number(text) for text in texts]
+
+
+def dot(a, b):
+    p, q = 0, 1  # Reduced only once, which is several times faster.
+    for x, y in zip(a, b, strict=True):
+        below = x.denominator * y.denominator
+        p, q = p * below + x.numerator * y.numerator * q, q * below
+    return Fraction(p, q)
+
+
+def times(matrix, vector):
+    return [dot(row, vector) for row in matrix]
+
+
+def combine(weights, rows):
+    return times(zip(*rows, strict=True), weights)
+
+
+def minus(a, b):
+    return combine([1, -1], [a, b])
+
+
+def root(x):
+    """Return the square root if it is rational, and otherwise a very close number above it."""
+    square = x.numerator * x.denominator << 1024
+    return Fraction(square and math.isqrt(square - 1) + 1, x.denominator << 512)
+
+
+def inverse(matrix, definite=False):
+    size = len(matrix)
+    rows = [[*row, *(Fraction(i == j) for j in range(size))] for i, row in enumerate(matrix)]
+    for j in range(size):
+        need(len(rows[j]) == 2 * size and (rows[j][j] > 0 or not definite))
+        pivot = rows.pop(next(i for i in range(j, size) if rows[i][j]))
+        rows = [combine([1, -row[j] / pivot[j]], [row, pivot]) for row in rows]
+        rows.insert(j, [x / pivot[j] for x in pivot])
+    return [row[size:] for row in rows]
+
+
+class Checker:
+    def __init__(self, archive):
+        self.archive, names = archive, archive.namelist()
+        need(len(set(names)) == len(names))
+        need(all(i.compress_type == 0 and i.compress_size == i.file_size for i in archive.filelist))
+        self.claim = claim = json.loads(archive.read("claim.json").decode(), object_pairs_hook=unique)
+        need(claim["format"] == "exactfl certificate" and integer(claim["version"], 1, 1))
+        self.Y, self.M = self.array("block_means", "<f8", 2), self.array("matrix", "<f8", 2)
+        self.K, self.d, self.p = K, d, p = len(self.Y), len(self.Y[0]), len(self.M)
+        self.t, self.kind = integer(claim["trim"], 0, (K - 1) // 2), claim["set"]
+        need(len(self.M[0]) == d > 0)
+        need(self.kind in ("facets", "vertices", "factor", "metric", "finite"))
+        if claim["columns"] is not None:
+            need(len(typed(claim["columns"], list)) == d)
+            need(all(type(name) in (str, int) for name in claim["columns"]))
+        need("blocks.npy" not in names or all(k < K for k in self.array("blocks", "<u4", 1)))
+        b, basis = self.array("bounds", "<f8", 1), self.array("basis", "<i8", 1)
+        need(len({integer(i, 0, p - 1) for i in basis}) == len(basis))
+        self.f = p if self.kind == "facets" else 0
+        need(len(b) == self.f and all(x > 0 for x in b))
+        self.facets = [[x / bound for x in row] for row, bound in zip(self.M, b, strict=False)]
+        if self.kind == "facets":
+            need(len(basis) == d)
+            self.inverse = inverse([self.facets[i] for i in basis])
+        if self.kind == "metric":
+            Q = self.M
+            need([list(column) for column in zip(*Q, strict=True)] == Q)
+            block = inverse([[Q[i][j] for j in basis] for i in basis], definite=True)
+            sides = [[row[j] for j in basis] for row in Q]  # The Schur complement must be 0.
+            need([times(sides, times(block, side)) for side in sides] == Q)
+
+    def array(self, name, dtype, dimensions):
+        member = self.archive.getinfo(name + ".npy")
+        if name.startswith("words"):
+            del member.CRC
+        data = io.BytesIO(self.archive.read(member))
+        need(np.lib.format.read_magic(data) == (1, 0))
+        shape, fortran, found = np.lib.format.read_array_header_1_0(data)
+        need(found == dtype and not fortran and len(shape) == dimensions and min(shape) >= 0)
+        values = np.frombuffer(data.read(), dtype).reshape(shape)
+        return (np.frompyfunc(Fraction, 1, 1)(values) if dtype == "<f8" else values).tolist()
+
+    def mean(self, values):
+        return sum(sorted(values)[self.t : self.K - self.t]) / (self.K - 2 * self.t)
+
+    def norm(self, x):
+        if self.kind == "facets":
+            return sum(map(abs, combine(x, self.inverse)))
+        image = times(self.M, x)
+        if self.kind in ("vertices", "finite"):
+            return max(map(abs, image))
+        return root(dot(image, image if self.kind == "factor" else x))
+
+    def direction(self, c):
+        if self.kind == "facets":
+            u = times(self.inverse, c)
+            return u, max(map(abs, times(self.facets, u)))
+        u = combine(c, self.M)
+        if self.kind == "vertices":
+            return u, sum(map(abs, c))
+        return u, root(dot(c, c if self.kind == "factor" else u))
+
+    def claims(self):
+        points, minimum = [], self.claim["minimum"]
+        for point in typed(self.claim["points"], list):
+            mu = numbers(point["mu"], self.d)
+            lower, upper = self.lower(point["lower"], mu, False), number(point["upper"]["value"])
+            need(upper >= self.upper(point["upper"], mu, points))
+            points.append((mu, lower, upper))
+        first = points[0][0]
+        return None if minimum is None else self.lower(minimum, first, True), points
+
+    def lower(self, proof, mu, everywhere):
+        width = {"finite": 1, "facets": self.d}.get(self.kind, self.p)
+        rows = [numbers(row, width) for row in typed(proof["directions"], list)]
+        members = [self.M[integer(i, 0, self.p - 1)] for i in typed(proof["members"], list)]
+        if self.kind == "finite":
+            pairs = [(combine(c, [v]), abs(c[0])) for c, v in zip(rows, members, strict=True)]
+        else:
+            need(not members)
+            pairs = [self.direction(c) for c in rows]
+        if everywhere and rows:
+            balanced = not any(combine([1] * len(rows), [u for u, _ in pairs]))
+            if self.kind == "finite":
+                need(balanced)
+            elif not (self.kind == "vertices" and balanced):
+                pairs.append(self.direction(combine([-1] * len(rows), rows)))
+        total = sum(self.mean([dot(minus(mu, y), u) for y in self.Y]) for u, _ in pairs)
+        gauge, value = sum(g for _, g in pairs), number(proof["value"])
+        need(0 <= value <= (total / gauge if total > 0 and gauge > 0 else 0))
+        return value
+
+    def upper(self, proof, mu, earlier):
+        z, rule = [minus(mu, y) for y in self.Y], proof["rule"]
+        if rule == "norms":
+            return self.mean(map(self.norm, z))
+        if rule == "members":
+            need(self.kind == "finite")
+            return max(abs(self.mean(times(z, v))) for v in self.M)
+        if rule == "mirror":
+            partners = [typed(k, int) for k in proof["partners"]]
+            need(sorted(partners) == list(range(self.K)))
+            return max(self.norm(combine([1, 1], [z[k], z[j]])) for k, j in enumerate(partners)) / 2
+        if rule == "nearby":
+            source, _, value = earlier[integer(proof["source"], 0, len(earlier) - 1)]
+            return value + self.norm(minus(mu, source))
+        need(rule == "tree" and self.kind != "finite")
+        return Tree(self, z, proof, len(earlier)).bound()
+
+
+class Tree:
+    def __init__(self, problem, z, proof, i):
+        self.problem, self.z, self.K, self.t = problem, z, problem.K, problem.t
+        self.n, self.indices = self.K - 2 * self.t, self.K + 2 * problem.f
+        self.r, self.rho, self.B = number(proof["radius"]), 0, []
+        self.unit = Fraction(2) ** integer(proof["unit"], -4400, 4400)
+        self.scales = [2 ** integer(e, 0, 4400) for e in problem.array(f"exponents{i}", "<i8", 1)]
+        self.chunks = problem.array(f"chunks{i}", "<i8", 2)
+        self.words = deque(problem.array(f"words{i}", "<u4", 1))
+        need(self.r >= 0 and len(self.scales) == self.K)
+        if proof["residual"] is not None:
+            self.rho, self.B = number(proof["residual"]), problem.array(f"frame{i}", "<f8", 2)
+            P = problem.array(f"projection{i}", "<f8", 2)
+            need(1 <= len(self.B) <= min(problem.d, 16))
+            undo = inverse([combine(row, P) for row in self.B])
+            self.C = [combine(combine(x, P), undo) for x in z]
+            for x, c in zip(z, self.C, strict=True):
+                need(problem.norm(minus(x, combine(c, self.B))) <= self.rho)
+        self.e = len(self.B)
+
+    def bound(self):
+        self.subsets, self.cells = queues = deque(), deque()
+        if self.e and self.chunks[0][0] == 1:
+            for axis in ([Fraction(i == j) for j in range(self.e)] for i in range(self.e)):
+                self.cells += [([s * x for x in axis], [1 - x for x in axis]) for s in (1, -1)]
+        else:
+            self.subsets.append([FREE] * self.K)
+        for kind, cases, words in self.chunks:
+            queue, self.anchor = queues[integer(kind, 0, 1)], [0] * self.e
+            left = len(self.words) - words
+            for _ in range(integer(cases, 1, len(queue))):
+                pending = [queue.popleft()]
+                while pending:
+                    pending += reversed((self.cell if kind else self.subset)(pending.pop()))
+            need(len(self.words) == left)
+        need(not (self.words or self.subsets or self.cells))
+        return self.r + 2 * self.rho
+
+    def word(self):
+        return self.words.popleft()
+
+    def long(self, count):
+        return sum(self.word() << 32 * i for i in range(count))
+
+    def real(self, code):
+        size = struct.calcsize(code)
+        return Fraction(*struct.unpack(code, self.long(size // 4).to_bytes(size, "little")))
+
+    def mask(self):
+        bits = self.long((self.K + 31) // 32)
+        need(bits >> self.K == 0)
+        return [k for k in range(self.K) if bits >> k & 1]
+
+    def term(self, opcode):
+        index = self.word()
+        if opcode in (NARROW, BASE):
+            return index >> 16, Fraction(index & 65535, 32768)
+        if opcode != EXACT:
+            return index, self.real("<d")
+        count = self.word()
+        weight = self.long(count)
+        need(weight >> 32 * (count - 1))
+        return index, Fraction(weight)
+
+    def value(self, terms):
+        x, cost = [0] * self.problem.d, 0
+        for index, w in terms:
+            need(w > 0)
+            row, odd = divmod(index - self.K, 2)
+            if index < self.K:
+                x = combine([1, w / self.scales[index]], [x, self.z[index]])
+            elif index < self.indices:
+                x = combine([1, (w if odd else -w) * self.unit], [x, self.problem.facets[row]])
+                cost += w * self.unit
+            else:
+                x = combine([1, -w if odd else w], [x, self.B[row - self.problem.f]])
+        return self.problem.norm(x) + cost
+
+    def blocks(self, terms):
+        need(1 <= len(terms) <= self.indices and all(i < self.indices and w > 0 for i, w in terms))
+        blocks = [k for k, _ in terms if k < self.K]
+        need(len(set(blocks)) == len(blocks))
+        return blocks
+
+    def core(self, terms, marks):
+        blocks, omega = self.blocks(terms), [w / self.scales[k] for k, w in terms if k < self.K]
+        need(blocks and all(marks[k] != DROPPED for k in blocks))
+        need(self.n * max(omega) <= sum(omega) and self.value(terms) <= self.r * sum(omega))
+        return blocks
+
+    def assign(self, marks, k, mark):
+        need(marks[k] == FREE)
+        marks[k] = mark
+        for way, onward in (range(k - 1, -1, -1), KEPT), (range(k + 1, self.K), DROPPED):
+            for j in way if mark == onward or self.n == 1 else ():
+                if self.z[j] == self.z[k]:
+                    if marks[j] != FREE:
+                        break
+                    marks[j] = mark
+        return marks
+
+    def parallelogram(self, marks, a, b, c, d):
+        need(
+            self.n > 1 and max(a, b, c, d) < self.K and marks[a] == marks[b] and {marks[a], marks[c]} == {KEPT, DROPPED}
+        )
+        need(any(minus(self.z[a], self.z[c])) and minus(self.z[a], self.z[c]) == minus(self.z[d], self.z[b]))
+        if marks[d] == FREE:
+            self.assign(marks, d, marks[a])
+        return marks[d] != marks[a]
+
+    def subset(self, marks):
+        """Follow one case to its last instruction, and return the cases that are proved next."""
+        refuted, opcode, base = False, None, []
+        while True:
+            previous, (argument, opcode) = opcode, divmod(self.word(), 16)
+            dropped = marks.count(DROPPED)
+            if opcode == CLOSE:
+                too_many_kept = self.n > 1 and marks.count(KEPT) > self.K - self.t
+                need(refuted or dropped > self.t or too_many_kept)
+                return []
+            if opcode == DEFER:
+                self.subsets.append(marks)
+                return []
+            if opcode == SPLIT:
+                return [self.assign(marks[:], argument, mark) for mark in (KEPT, DROPPED)]
+            if opcode == SIDES:
+                refuted |= self.sides(marks, argument)
+            elif opcode == PARALLELOGRAM:
+                refuted |= self.parallelogram(marks, self.word(), self.word(), self.word(), argument)
+            elif opcode == HULL:
+                refuted |= self.hull(marks, argument)
+            elif opcode == BASE:
+                base = [self.term(opcode) for _ in range(argument)]
+                need(all(marks[k] == KEPT for k in self.blocks(base)))
+            elif opcode == STEP:
+                need(previous in (BASE, STEP))
+                self.core([*base, (argument, self.real("<f"))], marks)
+                self.assign(marks, argument, DROPPED)
+            else:
+                need(opcode in (NARROW, WIDE, EXACT))
+                core = self.core([self.term(opcode) for _ in range(argument)], marks)
+                free = [k for k in core if marks[k] == FREE]
+                if not free or dropped >= self.t:
+                    refuted = True
+                elif len(free) == 1:
+                    self.assign(marks, free[0], DROPPED)
+                elif dropped == self.t - 1:
+                    for k in range(self.K):
+                        if k not in core and marks[k] == FREE:
+                            self.assign(marks, k, KEPT)
+
+    def sides(self, marks, count):
+        corners, refuted = [self.word() for _ in range(self.e + 1)], False
+        need(self.e and count and all(marks[i] != FREE for i in corners))
+        undo = inverse([[*self.C[i], Fraction(1)] for i in corners])
+        for k in (self.word() for _ in range(count)):
+            shares = zip(combine([*self.C[k], 1], undo), corners, strict=True)
+            (side,) = {(share * marks[i] > 0) - (share * marks[i] < 0) for share, i in shares}
+            need(side)
+            if marks[k] == FREE:
+                self.assign(marks, k, side)
+            refuted |= marks[k] != side
+        return refuted
+
+    def hull(self, marks, count):
+        def marked(count):
+            return [(k, DROPPED if odd else KEPT) for k, odd in (divmod(self.word(), 2) for _ in range(count))]
+
+        corners, refuted = marked(self.word()), False
+        need(self.problem.d <= 16 and corners and count and all(marks[i] == mark for i, mark in corners))
+        rows = [[*self.z[i], Fraction(1)] for i, _ in corners]
+        undo = inverse([times(rows, row) for row in rows])
+        for k, side in marked(count):
+            shares = times(undo, times(rows, [*self.z[k], 1]))
+            need(combine(shares, rows) == [*self.z[k], 1] and sum(map(bool, shares)) >= 2)
+            need(all(share * mark * side >= 0 for share, (_, mark) in zip(shares, corners, strict=True)))
+            if marks[k] == FREE:
+                self.assign(marks, k, side)
+            refuted |= marks[k] != side
+        return refuted
+
+    def cell(self, cell):
+        """Follow one instruction, and return the cells that are proved next."""
+        (c, h), (argument, opcode), K, t = cell, divmod(self.word(), 16), self.K, self.t
+        if opcode == ANCHOR:
+            terms = [self.term(opcode) for _ in range(argument)]
+            need(argument <= self.indices + 2 * self.e and all(i >= K for i, _ in terms))
+            axes = [(i - self.indices, w) for i, w in terms if i >= self.indices]
+            signed = {i // 2: -w if i % 2 else w for i, w in axes}
+            need(len(signed) == len(axes) and self.value(terms) <= self.r)
+            self.anchor = [signed.get(j, 0) for j in range(self.e)]
+            return [cell]
+        if opcode == SPLIT:
+            need(h[argument] > 2**-50)
+            step = [h[j] / 2 * (j == argument) for j in range(self.e)]
+            return [(combine([1, sign], [c, step]), minus(h, step)) for sign in (-1, 1)]
+        if opcode == DEFER:
+            self.cells.append(cell)
+            return []
+        rows = [minus(row, self.anchor) for row in self.C]
+        m, s = times(rows, c), [dot(map(abs, row), h) for row in rows]
+        low, high = minus(m, s), combine([1, 1], [m, s])
+        if opcode == CLOSE:
+            need(sum(x > 0 for x in high) <= t or (self.n == 2 and self.problem.mean(high) <= 0))
+        elif opcode == CHORD:
+            theta, mask, sigma = self.real("<d"), self.mask(), [0] * K
+            bound = -t * theta
+            for k in set(range(K)) - set(mask):
+                sigma[k] = min(1, max(0, (high[k] - theta) / (2 * s[k]))) if s[k] else m[k] > theta
+                bound += sigma[k] * m[k] + max(theta - sigma[k] * low[k], (1 - sigma[k]) * high[k])
+            need(len(mask) == t and bound + dot(h, map(abs, combine(sigma, rows))) <= 0)
+        else:
+            keep, drop = self.mask(), self.mask()
+            need(opcode == FIX and not set(keep) & set(drop))
+            need(all(sum(x > high[k] for x in low) >= K - t for k in drop))
+            need(all(sum(x < low[k] for x in high) >= t for k in keep))
+            self.subsets.append([(k in keep) - (k in drop) for k in range(K)])
+        return []
