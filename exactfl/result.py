@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from enum import StrEnum
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exactfl.data.arrays import KeepsReadOnly
 from exactfl.data.text import html_table, plain
+from exactfl.runtime.status import Snapshot, Statistics, Status
 
 if TYPE_CHECKING:
     from exactfl.analysis.range import Range
@@ -19,46 +19,6 @@ if TYPE_CHECKING:
     from exactfl.problem import Problem
 
 _MOST_PRINTED_COORDINATES = 12
-
-
-class Status(StrEnum):
-    """Why the work ended. The bounds are proved whatever it is."""
-
-    OPTIMAL = "optimal"
-    """`upper − lower ≤ tol·upper + resolution`."""
-    TIME_LIMIT = "time_limit"
-    """The time ran out."""
-    LOCAL = "local"
-    """The complete search was skipped, as asked."""
-    PROOF_LIMIT = "proof_limit"
-    """The proof would pass the limit on its size."""
-    STALLED = "stalled"
-    """The solver could not close the gap at this precision."""
-    LOOSE_MINIMUM = "loose_minimum"
-    """An audit or a range did its part, but the solve's own gap is wider than its `tol`."""
-    INTERRUPTED = "interrupted"
-    """Ctrl-C. Only the result that `Interrupted` carries has it."""
-
-
-class Snapshot(NamedTuple):
-    """The proved bounds at one moment. `seconds_left` is a rough forecast, or None before there is one."""
-
-    seconds: float
-    lower: float
-    upper: float
-    nodes: int
-    seconds_left: float | None = None
-
-
-class Statistics(NamedTuple):
-    """Times, without compilation, and counts of the master's rounds, the complete searches and their nodes."""
-
-    seconds: float
-    search_seconds: float
-    last_proof_seconds: float
-    rounds: int
-    searches: int
-    nodes: int
 
 
 class Report(KeepsReadOnly):

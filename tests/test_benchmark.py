@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from audit_cases import solved
 
-from exactfl import Interrupted, InvalidArgument, Problem, benchmark, heuristics, text
+from exactfl import Interrupted, InvalidArgument, Problem, benchmark, heuristics
+from exactfl.data import text
 from exactfl.datasets import Case
 
 ESTIMATORS = {"mean": heuristics.mean, "median": heuristics.coordinate_median}

@@ -18,7 +18,8 @@ from exactfl.certificate import bounds
 from exactfl.certificate.claim import Certificate
 from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.format.opcodes import CELLS, FREE, KEPT, SUBSETS, Chunk
-from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM, Geometry, norms_up
+from exactfl.certificate.geometry import geometry_of
+from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM, norms_up
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics import rationals
@@ -105,7 +106,7 @@ def test_the_facets_of_a_thin_polytope_hold_the_truth_closely():
         matrix, sizes, basis = rng.normal(size=(7, 4)), rng.uniform(1, 2, 7), rng.permutation(7)[:4]
         matrix[:, -1] = matrix[:, 0] + thinness * matrix[:, -1]
         facets, normals = (
-            Geometry(SetDescription("facets", matrix, sizes, basis)).facets,
+            geometry_of(SetDescription("facets", matrix, sizes, basis)).facets,
             exact(matrix.T) / exact(sizes),
         )
         assert assert_holds(facets, normals.T @ np.array(reference.inverse(normals.T[basis].tolist()))) == 28
@@ -149,7 +150,7 @@ class Pair:
         draft.arrays["exponents0"] += exponents
         path.write_bytes(bytes(draft))
         certificate = Certificate.load(path)
-        self.view = View(Geometry(certificate.description), Y, trim, certificate.points[0].mu)
+        self.view = View(geometry_of(certificate.description), Y, trim, certificate.points[0].mu)
         self.tree = certificate.points[0].upper.tree
         self.checker = self.at_radius(2**5000, 0)
         self.problem = reference.Checker(zipfile.ZipFile(io.BytesIO(bytes(draft))))

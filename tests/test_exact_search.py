@@ -12,7 +12,7 @@ from verdicts import second_checker_fault
 from exactfl import Problem
 from exactfl.certificate.bounds import exact_trimmed_means
 from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
-from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import ZERO, nearest
 from exactfl.search.oracles.exact import ExactOracle
@@ -30,7 +30,7 @@ each_convex_kind = pytest.mark.parametrize("set_name", ["facets", "hull", "facto
 def test_the_oracle_over_every_choice_of_blocks_gives_brute_forces_value(rows, set_name, objective):
     trial = make_trial(1, set_name=set_name, objective=objective, rows=rows, scale="plain", K=7, d=3)
     mu, rng = np.array([0.3, -0.2, 0.1]), np.random.default_rng(0)
-    view = View(Geometry(trial.S().description), trial.X, trial.trim, mu)
+    view = View(geometry_of(trial.S().description), trial.X, trial.trim, mu)
     model, values = Model(view, 2), []
     oracle = ExactOracle(view, model, lambda: None)
     for dropped in itertools.combinations(range(7), trial.trim):

@@ -12,8 +12,10 @@ from verdicts import second_checker_fault
 import exactfl
 from exactfl import InvalidCertificate, Polytope, Problem
 from exactfl.certificate import bounds
+from exactfl.certificate.geometry import GEOMETRIES, facets
 from exactfl.certificate.geometry import base as geometry
-from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry import metric as metrics
+from exactfl.certificate.geometry.vertices import VertexGeometry
 from exactfl.certificate.tree import checker as tree
 from exactfl.numerics import rationals
 
@@ -92,7 +94,7 @@ class Claims:
 @pytest.mark.parametrize(("kind", "rule"), CASES)
 def test_floats_confirm_and_refute_every_rule(kind, rule, tmp_path, monkeypatch):
     claims, margin = Claims(kind), Fraction(1, 10**12)
-    forbid(monkeypatch, (Geometry, "natives_exactly"), (bounds, "_heights_exactly"))
+    forbid(monkeypatch, (GEOMETRIES[kind], "natives_exactly"), (bounds, "_heights_exactly"))
     verify(claims.draft(rule, 1 - margin), tmp_path)
     with pytest.raises(InvalidCertificate, match=r"do not prove|does not reach|exceeds the radius"):
         verify(claims.draft(rule, 1 + margin), tmp_path)
@@ -105,7 +107,7 @@ def test_rationals_decide_inside_the_margin_without_an_inverse(kind, rule, diago
     if diagonal:
         no_budget(monkeypatch)
     if diagonal or kind == "facets":
-        monkeypatch.setattr(Geometry, "exact_map", None)
+        monkeypatch.setattr(GEOMETRIES[kind], "exact_map", None)
     verify(claims.draft(rule, 1 - margin), tmp_path)
     with pytest.raises(InvalidCertificate, match=r"do not prove|does not reach|exceeds the radius"):
         verify(claims.draft(rule, 1 + margin), tmp_path)
@@ -135,8 +137,10 @@ def test_a_linear_system_is_solved_exactly(transposed):
 
 
 def test_only_the_blocks_that_may_be_in_the_middle_are_worked_out(tmp_path, monkeypatch):
-    seen, norms_exactly = [], Geometry.norms_exactly
-    monkeypatch.setattr(Geometry, "norms_exactly", lambda *given: seen.append(len(given[1])) or norms_exactly(*given))
+    seen, norms_exactly = [], VertexGeometry.norms_exactly
+    monkeypatch.setattr(
+        VertexGeometry, "norms_exactly", lambda *given: seen.append(len(given[1])) or norms_exactly(*given)
+    )
     verify(handmade([*range(50), *[50] * 9, *range(51, 101)], 54, 50), tmp_path)
     assert seen == [1]
 
@@ -149,13 +153,13 @@ def flat_metric(change=0.0):
 
 
 def test_a_false_rank_is_refuted_without_a_solve(tmp_path, monkeypatch):
-    forbid(monkeypatch, (geometry, "LinearSystem"))
+    forbid(monkeypatch, (metrics, "LinearSystem"))
     with pytest.raises(InvalidCertificate, match="rank is not the size"):
         verify(flat_metric(2.0**-40), tmp_path)
 
 
 def test_a_rank_is_proved_by_a_solve_and_not_by_a_prime(tmp_path, monkeypatch):
-    monkeypatch.setattr(geometry, "modular_rank", lambda _: 0)
+    monkeypatch.setattr(metrics, "modular_rank", lambda _: 0)
     verify(flat_metric(), tmp_path)
     with pytest.raises(InvalidCertificate, match="rank is not the size"):
         verify(flat_metric(2.0**-40), tmp_path)
@@ -163,7 +167,7 @@ def test_a_rank_is_proved_by_a_solve_and_not_by_a_prime(tmp_path, monkeypatch):
 
 def test_a_rank_has_a_budget_that_zero_and_repeated_rows_do_not_need(tmp_path, monkeypatch):
     no_budget(monkeypatch)
-    monkeypatch.setattr(geometry, "_RANK_ALLOWANCE", 0)
+    monkeypatch.setattr("exactfl.certificate.geometry.metric._RANK_ALLOWANCE", 0)
     metric = [[2, 1, 2, 0], [1, 3, 1, 0], [2, 1, 2, 0], [0, 0, 0, 0]]
     verify(handmade(np.zeros((1, 4)), 0, 0, kind="metric", matrix=metric).changed(basis=[0, 1]), tmp_path)
     with pytest.raises(InvalidCertificate, match="rank is past the limit on exact work"):
@@ -188,7 +192,7 @@ def test_the_solver_claims_only_what_the_budget_lets_the_checker_confirm(K, thin
 
 @pytest.mark.parametrize("K", [2, 3, 8, 9])
 def test_an_exact_solve_is_confirmed_by_linear_systems(K, monkeypatch):
-    for module in geometry, tree:
+    for module in facets, tree:
         monkeypatch.setattr(module, "SMALL_DIMENSION", 0)
     rng = np.random.default_rng(K)
     result = exactfl.solve(rng.normal(size=(K, 3)), Polytope(rng.normal(size=(5, 3)), [1, 2, 3, 4, 5]), K, exact=True)

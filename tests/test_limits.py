@@ -25,7 +25,7 @@ from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
 from exactfl.backends.highs import Highs
 from exactfl.certificate import bounds, stacks
 from exactfl.certificate.geometry import base as geometry
-from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
 from exactfl.runtime.workers import TICK
 from exactfl.search import queue as complete
@@ -346,7 +346,7 @@ def test_a_long_kernel_halts_when_its_work_is_called_off(monkeypatch):
     """One climb here takes thousands of pivots. Halted at its first poll, it must not finish its starts."""
     rng = np.random.default_rng(0)
     S = exactfl.Polytope(rng.normal(size=(400, 200)))
-    model = Model(View(Geometry(S.description), rng.normal(size=(1001, 200)), 250, np.zeros(200)), 4)
+    model = Model(View(geometry_of(S.description), rng.normal(size=(1001, 200)), 250, np.zeros(200)), 4)
     done, climb = [], local.climb
     monkeypatch.setattr(local, "climb", lambda *arguments: done.append(climb(*arguments)[0]))
 

@@ -9,7 +9,7 @@ from audit_cases import FLAT_KINDS, KINDS, OBJECTIVES, solved
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Interrupted, InvalidArgument, InvalidCertificate, Polytope
 from exactfl.analysis import extent, pool
-from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.cuts import Directions
 from exactfl.certificate.rules.range import range_bound
@@ -144,7 +144,7 @@ def test_a_loose_solve_is_named_in_the_status():
 
 
 def test_the_rule_refuses_directions_that_do_not_sum_to_v():
-    view = View(Geometry(Polytope.box(2).description), np.array([[1.0, 2.0]]), 0, np.zeros(2))
+    view = View(geometry_of(Polytope.box(2).description), np.array([[1.0, 2.0]]), 0, np.zeros(2))
     assert range_bound(view, np.ones(2), rational(1), Directions(np.eye(2))) == 5
     with pytest.raises(InvalidCertificate):
         range_bound(view, np.array([1, 1 + 2.0**-52]), rational(1), Directions(np.eye(2)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactfl.analysis import pool
-from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.cuts import exact_slopes, heights_and_gauges
 from exactfl.errors import require
@@ -22,7 +22,7 @@ def final_cuts(result: Result) -> tuple[np.ndarray, np.ndarray]:
     """Members v of S, in rows, and each one's TM(<Y_k, v>). The axes keep rounding from opening a way to infinity."""
     problem, certificate = result.problem, result.certificate
     assert certificate.minimum is not None
-    view = View(Geometry(problem.S.description), problem.block_means, problem.trim, certificate.points[0].mu)
+    view = View(geometry_of(problem.S.description), problem.block_means, problem.trim, certificate.points[0].mu)
     directions = pool.left_by_solve(view, certificate.minimum, result.cuts)
     if not len(directions.coefficients):
         return np.zeros((1, problem.d)), np.zeros(1)

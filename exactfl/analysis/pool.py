@@ -12,7 +12,6 @@ from exactfl.certificate.geometry.base import Geometry
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.cuts import Directions
 from exactfl.numerics.rationals import ZERO, Rational, exactly, exponent_of, floats, power_of_two
-from exactfl.search.native import coefficients_of, native_of
 from exactfl.solver import value
 from exactfl.solver.session import Session
 
@@ -59,7 +58,7 @@ def beyond_axes(view: View, minimum: LowerBound, cuts: np.ndarray, late: bounds.
     proving = directions_of(geometry, minimum, balance=True)
     if geometry.kind == "finite":
         return proving, _highest_members(view, late).directions
-    return proving, Directions(coefficients_of(geometry, cuts) if len(cuts) else np.zeros((0, geometry.coefficients)))
+    return proving, Directions(geometry.coefficients_of(cuts) if len(cuts) else np.zeros((0, geometry.coefficients)))
 
 
 def left_by_solve(view: View, minimum: LowerBound, cuts: np.ndarray) -> Directions:
@@ -80,7 +79,7 @@ def as_starts(geometry: Geometry, directions: Directions) -> np.ndarray:
     """Native directions for the local search. A finite set has no use for any."""
     if geometry.kind == "finite" or not len(directions.coefficients):
         return np.zeros((0, geometry.width))
-    return native_of(geometry, directions.coefficients)
+    return geometry.native_of(directions.coefficients)
 
 
 def search_at(session: Session, view: View, level: Rational, starts: np.ndarray, *, widely: bool) -> Found:
@@ -91,5 +90,5 @@ def search_at(session: Session, view: View, level: Rational, starts: np.ndarray,
         return found
     model, directions, values = value.peaks(session, view, level, starts, value.first_effort(view) * widely)
     usable = np.isfinite(values)
-    coefficients = coefficients_of(view.geometry, model.to_native(directions[usable]))
+    coefficients = view.geometry.coefficients_of(model.to_native(directions[usable]))
     return Found(Directions(coefficients), np.ldexp(values[usable], model.unit))

@@ -16,14 +16,14 @@ import numpy as np
 from exactfl.analysis import pool
 from exactfl.certificate import bounds
 from exactfl.certificate.claim import Certificate, LowerBound, Point, UpperBound
-from exactfl.certificate.geometry.base import Geometry, norms_up
+from exactfl.certificate.geometry import geometry_of
+from exactfl.certificate.geometry.base import norms_up
 from exactfl.certificate.rules.cuts import Directions, enclosed_cuts
 from exactfl.certificate.stacks import distances_up, highest_cuts
 from exactfl.numerics.rationals import Rational, floats, rational, round_up
 from exactfl.problem import Problem
 from exactfl.result import Statistics, Status
 from exactfl.search.chart import Chart
-from exactfl.search.native import native_of
 from exactfl.solver import api, value
 from exactfl.solver.session import Bounds, Session
 from exactfl.storage.spool import Shelf
@@ -100,7 +100,7 @@ class _Stack:
             starts = np.vstack([self.recent, self.known])
             point, status = api.bound_point(session, self.chart, start.mu, starts, start=start)
             if session.problem.S.convex and len(point.lower.directions):
-                self.recent = np.vstack([native_of(session.geometry, point.lower.directions), self.recent])[:_RECENT]
+                self.recent = np.vstack([session.geometry.native_of(point.lower.directions), self.recent])[:_RECENT]
         if (tree := point.upper.tree) and point.upper is not start.upper and len(self.points) > 2:
             tree = replace(tree, chunks=self._shelf.store(tree.chunks))
             point = replace(point, upper=replace(point.upper, tree=tree))
@@ -150,7 +150,7 @@ def bound_stack(problem: Problem, solved: Certificate, cuts: np.ndarray, mus: np
     with Session(problem, progress=None if len(mus) == 1 else False, **options) as session:
         # Directions are stated in the certificate's basis, and a set rebuilt from a file may have chosen another.
         if not np.array_equal(solved.description.basis, problem.S.description.basis):
-            session.geometry = Geometry(solved.description)
+            session.geometry = geometry_of(solved.description)
         stack, unfinished = _Stack(session, solved, cuts, mus), Status.TIME_LIMIT
         try:
             stack.run()

@@ -11,9 +11,10 @@ import numpy as np
 from exactfl.certificate import bounds
 from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.format.opcodes import MAX_CELL_DIMENSION
-from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
-from exactfl.certificate.tree.checker import Tree, check_tree
+from exactfl.certificate.tree.checker import Tree
+from exactfl.certificate.tree.nodes import walk
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import ZERO, Rational, is_longer
 from exactfl.runtime.workers import Workers
@@ -180,7 +181,7 @@ def _check_upper(view: View, upper: UpperBound, earlier: list[Point], workers: W
     elif upper.rule == "tree" and upper.tree is not None:
         _check_tree_header(view, upper.tree)
         if holds := upper.tree.bound <= upper.value:
-            check_tree(view, upper.tree, workers)
+            walk(view, upper.tree, workers).confirm(view, upper.tree)
     else:
         raise InvalidCertificate("an upper bound has no proof that applies")
     demand(holds, f"the {upper.rule} proof does not reach the upper bound")
@@ -190,7 +191,7 @@ def _check_upper(view: View, upper: UpperBound, earlier: list[Point], workers: W
 def check(certificate: Certificate, workers: Workers) -> None:
     """Raise InvalidCertificate unless every claim is proved."""
     check_problem(certificate)
-    geometry = Geometry(certificate.description)
+    geometry = geometry_of(certificate.description)
     checked: list[Point] = []
     for point in certificate.points:
         demand(_is_numbers(point.mu, certificate.block_means.shape[1]), "a point is not d finite numbers")

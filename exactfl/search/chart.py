@@ -20,7 +20,7 @@ class Chart:
         d, rank = len(native), len(independent)
         self.basis: np.ndarray | None = None
         self.project = native
-        if geometry.kind == "finite":
+        if not geometry.convex:
             self.project = native[:, independent]
         elif rank < native.shape[1]:
             from scipy.linalg import qr

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactfl.certificate.claim import LowerBound, UpperBound
+from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.base import Geometry
 from exactfl.certificate.geometry.view import View
 from exactfl.errors import InvalidArgument
@@ -90,7 +91,7 @@ class Session:
 
     @cached_property
     def geometry(self) -> Geometry:
-        return Geometry(self.problem.S.description)
+        return geometry_of(self.problem.S.description)
 
     @property
     def elapsed(self) -> float:

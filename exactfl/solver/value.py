@@ -10,7 +10,6 @@ from exactfl.certificate.rules.cuts import Directions, enclosed_slopes
 from exactfl.numerics.rationals import ZERO, Rational, floats, rational
 from exactfl.search.chart import Chart
 from exactfl.search.local.iterated import SLICE, local_maxima, wander
-from exactfl.search.native import coefficients_of, native_of
 from exactfl.search.oracles.exact import ExactOracle
 from exactfl.search.scaled import Model
 from exactfl.search.tasks import Violation
@@ -55,7 +54,7 @@ def _climb(
         return known, ZERO
     level, native = model.value_of(float(values[0])), model.to_native(directions)
     hoped = level * (1 - rational(session.tol) / 8) - scales.noise(view, level)
-    lower = proved_lower(session, view, coefficients_of(view.geometry, native[:1]), hoped, balance=False)
+    lower = proved_lower(session, view, view.geometry.coefficients_of(native[:1]), hoped, balance=False)
     if lower.value < hoped:
         answer = ExactOracle(view, model, session.tick).solve(directions[0])
         lower = proved_lower(session, view, answer.direction[None], hoped, balance=False)
@@ -68,11 +67,11 @@ def _offer_violations(session: Session, view: View, violations: list[Violation],
     found = [direction for violation in violations for direction in violation.directions]
     for violation in violations:
         if violation.directions:
-            highest = coefficients_of(view.geometry, violation.directions[0][None])
+            highest = view.geometry.coefficients_of(violation.directions[0][None])
             session.offer_lower(proved_lower(session, view, highest, radius, balance=False))
         for direction in violation.exact:
             session.offer_lower(proved_lower(session, view, direction[None], violation.value, balance=False))
-            found.append(native_of(view.geometry, direction[None])[0])
+            found.append(view.geometry.native_of(direction[None])[0])
     return found
 
 

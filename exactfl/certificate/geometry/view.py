@@ -42,7 +42,7 @@ class View(WithExactCaches):
         """A huge block that S cannot see cancels past the enclosure's digits, so a few such are done exactly."""
         geometry, (rows, exponents) = self.geometry, self.geometry.embed(self.offsets)
         blurred = rows.radius.max(axis=1) > 2.0**-60 * np.abs(rows.high).max(axis=1)
-        if geometry.kind != "facets" and blurred.any():
+        if geometry.rank < geometry.d and blurred.any():
             sizes = self.columns[1]
             lost = np.flatnonzero(blurred & (sizes > np.median(sizes) + 16))
             if len(lost) * geometry.description.matrix.size * geometry.width <= _MOST_EXACT_EMBEDDING:
@@ -54,7 +54,7 @@ class View(WithExactCaches):
     @cached_property
     def norms(self) -> Norms:
         """Bounds on the native norm of each z_k."""
-        if self.geometry.kind == "finite":
+        if not self.geometry.convex:
             return self.geometry.norms(self.offsets)
         rows, exponents = self.native
         return Norms(*norm_bounds(rows, self.geometry.order), exponents)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+import secrets
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,12 +12,10 @@ import numpy as np
 from exactfl.certificate.bounds import largest_norm, norm_of
 from exactfl.certificate.format.opcodes import (
     ANCHOR,
-    CELLS,
     EXACT,
     HULL,
     MAX_CHUNK_CASE_BYTES,
     MAX_HALVINGS,
-    MAX_OPEN_CASE_BYTES,
     NARROW_ONE,
     OPCODE_BITS,
     OPCODE_MASK,
@@ -41,10 +39,8 @@ from exactfl.errors import InvalidCertificate
 from exactfl.numerics.enclosure import OUTWARD, ROUNDOFF, Enclosure, inverse, row_sum_norm
 from exactfl.numerics.rationals import ZERO, Budget, Rational, exactly, power_of_two, rational, round_down
 from exactfl.numerics.simd import pad_rows
-from exactfl.runtime.workers import Job, Workers
 from exactfl.storage.spool import ChunkSource
 
-_INLINE_WORDS = 1 << 14  # A shorter chunk is checked sooner than a thread wakes.
 _CORE_ALLOWANCE = 1 << 20  # Less than a bound's, since a single word can ask for a core.
 
 
@@ -108,6 +104,7 @@ class TreeChecker(WithExactCaches):
 
     def __init__(self, view: View, radius: Rational, unit: int, exponents: np.ndarray, frame: Frame | None) -> None:
         self.view, self.radius, self.unit, self.exponents, self.frame = view, radius, unit, exponents, frame
+        self.identity = secrets.token_bytes(16)  # A copy on another machine keeps it.
         self.means, self.twins = np.array(view.block_means, order="C"), twins_of(view.block_means)
         self.core_terms = view.K + 2 * len(view.geometry.facets.high)
         self.axes = len(frame.rows) if frame else 0
@@ -261,54 +258,3 @@ def _exact_terms(words: np.ndarray, start: int) -> list[tuple[int, Rational]]:
         terms.append((index, rational(weight)))
         at += length
     return terms
-
-
-class _OpenCases:
-    """Cases of one kind that wait for a chunk, first in, first out."""
-
-    def __init__(self) -> None:
-        self.batches: deque[np.ndarray] = deque()
-        self.count = 0
-
-    def add(self, cases: np.ndarray) -> None:
-        if len(cases):
-            self.batches.append(cases)
-            self.count += len(cases)
-
-    def take(self, count: int) -> np.ndarray:
-        parts = []
-        self.count -= count
-        while count:
-            batch = self.batches.popleft()
-            if len(batch) > count:
-                self.batches.appendleft(batch[count:])
-            parts.append(batch[:count])
-            count -= len(parts[-1])
-        return np.concatenate(parts)
-
-
-def check_tree(view: View, tree: Tree, workers: Workers) -> None:
-    """Each chunk proves the oldest open cases of its kind, and no case may be left at the end."""
-    checker = TreeChecker(view, tree.radius, tree.unit, tree.exponents, tree.frame)
-    waiting = {SUBSETS: _OpenCases(), CELLS: _OpenCases()}
-    running: deque[Job[Opened]] = deque()
-
-    def collect(opened: Opened) -> None:
-        waiting[SUBSETS].add(opened.subsets)
-        waiting[CELLS].add(opened.cells)
-        if (waiting[SUBSETS].count + waiting[CELLS].count) * case_bytes(view.K) > MAX_OPEN_CASE_BYTES:
-            raise InvalidCertificate("the tree leaves too many cases open at once")
-
-    kinds = tree.chunks.index[:, 0]
-    collect(checker.roots(kinds[0] if len(kinds) else SUBSETS))
-    for chunk in tree.chunks:
-        while running and (waiting[chunk.kind].count < chunk.cases or len(running) >= workers.window):
-            collect(running.popleft().result())
-        if waiting[chunk.kind].count < chunk.cases:
-            raise InvalidCertificate("a chunk proves a case that is not open")
-        cases = waiting[chunk.kind].take(chunk.cases)
-        running.append(workers.submit(checker.check, chunk, cases, inline=len(chunk.words) < _INLINE_WORDS))
-    while running:
-        collect(running.popleft().result())
-    if waiting[SUBSETS].count or waiting[CELLS].count:
-        raise InvalidCertificate("the tree leaves a case open")

@@ -12,7 +12,6 @@ from flint import fmpz, fmpz_mat
 from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
-from exactfl.search.native import native_of
 from exactfl.search.oracles.exact_nearest import NearestPoint
 from exactfl.search.oracles.exact_simplex import Program, Vertex
 from exactfl.search.scaled import Model
@@ -54,7 +53,7 @@ class ExactOracle:
             before, kept = kept, self._highest(best.direction)
             if before is not None and (kept == before).all():
                 break
-            direction = self.model.from_native(native_of(self.view.geometry, best.direction[None]))[0]
+            direction = self.model.from_native(self.view.geometry.native_of(best.direction[None]))[0]
             if (higher := self.solve(direction, kept)).value <= best.value:
                 break
             best = higher

@@ -10,7 +10,6 @@ from exactfl.certificate.bounds import exact_trimmed_means
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import enclose, exactly, floats
 from exactfl.search.chart import Chart
-from exactfl.search.native import coefficients_of, native_of
 from exactfl.search.oracles.exact import ExactOracle
 from exactfl.search.scaled import Model
 
@@ -118,7 +117,7 @@ class Cuts:
         if coefficients:
             stacked = np.array(coefficients, dtype=object)
             values = np.array([self.model.level_of(value) for value in exact_trimmed_means(self.view, stacked)])
-            directions = self.model.from_native(native_of(self.view.geometry, stacked))
+            directions = self.model.from_native(self.view.geometry.native_of(stacked))
             self.exact.update(enumerate(coefficients, self.count))
             self._append(self._as_rows(directions, np.clip(values, -1e100, 1e100), np.zeros(self.dimension)))
 
@@ -138,7 +137,7 @@ class Cuts:
 
     def coefficients(self, numbers: np.ndarray) -> np.ndarray:
         """Some cuts' directions as a certificate states them: floats, or rationals if any is exact."""
-        result = coefficients_of(self.view.geometry, self.model.to_native(self.directions[numbers]))
+        result = self.view.geometry.coefficients_of(self.model.to_native(self.directions[numbers]))
         if self.exact.keys().isdisjoint(numbers.tolist()):
             return result
         return np.array([self.exact.get(number, row) for number, row in zip(numbers, exactly(result), strict=True)])
