@@ -25,7 +25,7 @@ from exactfl.sets import Ellipsoid, FiniteSet, Polytope, SymmetricSet
 from exactfl.table import Table
 
 if TYPE_CHECKING:
-    from exactfl.certificate.claim import Certificate
+    from exactfl.storage.certificate import Certificate
 
 __all__ = [
     "Audit",
@@ -61,7 +61,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """What needs numba or an optional package loads on first use, so that importing exactfl is quick."""
     if name == "Certificate":
-        return import_module("exactfl.certificate.claim").Certificate
+        return import_module("exactfl.storage.certificate").Certificate
     if name in ("datasets", "heuristics", "plots", "sklearn", "theory"):
         return import_module(f"exactfl.{name}")
     raise AttributeError(f"module 'exactfl' has no attribute {name!r}")

@@ -15,8 +15,8 @@ from exactfl.runtime.status import Snapshot, Statistics, Status
 
 if TYPE_CHECKING:
     from exactfl.analysis.range import Range
-    from exactfl.certificate.claim import Certificate
     from exactfl.problem import Problem
+    from exactfl.storage.certificate import Certificate
 
 _MOST_PRINTED_COORDINATES = 12
 

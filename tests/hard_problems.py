@@ -7,6 +7,7 @@ import brute_force
 import numpy as np
 
 import exactfl
+from exactfl.numerics.rationals import rational, round_up
 
 SETS = ("ball", "factor", "metric", "flat factor", "flat metric", "box", "facets", "slack facets", "cross", "hull",
         "flat hull", "finite", "axes")  # fmt: skip
@@ -172,7 +173,8 @@ def fault(trial, result, *, brute=True):
     if result.status != "optimal":
         return f"status {result.status}, bounds [{result.lower!r}, {result.upper!r}]"
     claim = exactfl.verify(result.certificate, X=trial.X, threads=1)
-    if (claim.lower, claim.upper) != (result.lower, result.upper) or result.lower > result.upper:
+    stated = claim.upper if result.exact_mu is None else round_up(rational(claim.exact_upper))
+    if claim.lower != result.lower or result.upper not in (stated, claim.upper) or result.lower > result.upper:
         return "the certificate proves other bounds"
     if brute and np.isfinite(trial.accuracy):
         optimum, lower, upper = trial.optimum(), result.lower / trial.factor, result.upper / trial.factor

@@ -24,7 +24,6 @@ REFUSALS = (
     "a basis is singular",
     "coordinates overflow",
     "past the limits on size",
-    "Bad CRC-32 for file 'words",
 )
 FAILURES = ("crashed", "accepted by exactfl alone", "rejected by exactfl alone", "read differently", "false claim")
 _FAR = 1e6

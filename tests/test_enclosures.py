@@ -15,7 +15,6 @@ from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, FIX, SIDES, STE
 
 from exactfl import InvalidCertificate
 from exactfl.certificate import bounds
-from exactfl.certificate.claim import Certificate
 from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.format.opcodes import CELLS, FREE, KEPT, SUBSETS, Chunk
 from exactfl.certificate.geometry import geometry_of
@@ -24,6 +23,7 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics import rationals
 from exactfl.numerics.enclosure import ROUNDOFF, Enclosure, inverse
+from exactfl.storage.certificate import Certificate
 
 SCALES = (-1074, -1050, -1000, -540, -100, 0, 100, 511, 990, 1023)
 KINDS = ("facets", "vertices", "factor", "metric")

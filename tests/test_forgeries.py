@@ -36,14 +36,36 @@ from honest import (
     squared,
     trimmed,
 )
-from reference_checker import ANCHOR, BASE, CHORD, EXACT, NARROW, PARALLELOGRAM, SIDES, SPLIT, STEP, WIDE, number
+from reference_checker import (
+    ANCHOR,
+    BASE,
+    CHORD,
+    EXACT,
+    NARROW,
+    PARALLELOGRAM,
+    SEMIDEFINITE,
+    SIDES,
+    SPLIT,
+    STEP,
+    WIDE,
+    number,
+)
 
 import exactfl
 from exactfl import InvalidCertificate
 from exactfl.certificate.tree import faults
 
+WITNESS = [65536 + 1] * 3
 HAIR, NAN, INF = Fraction(1, 2**100), math.nan, math.inf
 SOLVED, CHUNKED = Draft.load(SAVED["factor-steps"]), Draft.load(SAVED["metric-chunks"])
+
+SLICED = BOX.changed(
+    version=2, floats=np.array([9.0, 1, 0, 0, 1]), minimum=lower(THIRD) | {"directions": {"start": 1, "shape": [2, 2]}}
+)
+
+
+def sliced(start, *shape):
+    return SLICED.changed(minimum=lower() | {"directions": {"start": start, "shape": shape}})
 
 
 def member(name, content, draft=BOX):
@@ -81,6 +103,14 @@ def shrunk(draft):
     return draft.changed(value=value, radius=value)
 
 
+def witnessed(*codes, scales=(0.5, 1), before=(), trim=1, Y=(-1, 1, 0), radius=1.1, **options):
+    """At 0, weights of 1/2 on any two of the blocks have a norm of at most 1/2."""
+    witness = op(SEMIDEFINITE, 2 + len(codes), *single(scales[0]), *single(scales[1]), *codes)
+    return handmade(Y, trim, radius, "tree", **options).with_chunks(
+        [0, 1, [*before, witness, END, *[LATER] * len(before)]]
+    )
+
+
 def reordered(draft, *order):
     return draft.with_chunks(*(draft.chunks()[i] for i in order))
 
@@ -89,15 +119,15 @@ FORGERIES = {
     # The file.
     "damaged or is not a certificate": [
         *(bytes(BOX)[:length] for length in (0, 10, 500, -1)),
-        bytes(BOX).replace(b'"trim": 1', b'"trim": 0'),
         zipped(list(BOX.members().items())[:-2]),
         member("claim.json", b"[" * 100_000),
         member("claim.json", b"\xff"),
         header("-" * 9000 + "1"),
         FINITE.changed(minimum=lower(0, [[1]], [2**64])),
     ],
+    "has a bad CRC": [bytes(BOX).replace(b'"trim": 1', b'"trim": 0')],
     "not an exactfl certificate": [BOX.changed(format="other")],
-    "the format version is": [BOX.changed(version=2), BOX.changed(version=0)],
+    "the format version is": [BOX.changed(version=3), BOX.changed(version=0)],
     "repeats a member": [repeated()],
     "is compressed": [zipped(BOX.members().items(), zipfile.ZIP_DEFLATED)],
     "declare more bytes than the file has": [oversized()],
@@ -110,8 +140,20 @@ FORGERIES = {
     "a size that the file does not back": [declaring((10**15, 2)), declaring((2, 2)), declaring((2**63 + 3, 2))],
     "repeats a key": [member("claim.json", b'{"trim": 0, ' + BOX.members()["claim.json"][1:])],
     "is not a hexadecimal p/q": [BOX.changed(value=value) for value in ("1/0", "1/-1", "A/1", "inf", "nan", "1/1\n")],
-    "where a list belongs": [BOX.changed(columns="ab"), BOX.changed(lower=lower() | {"members": {}})],
+    "where a list belongs": [
+        SLICED.changed(version=1),
+        BOX.changed(columns="ab"),
+        BOX.changed(lower=lower() | {"members": {}}),
+    ],
     "where an integer belongs": [BOX.changed(trim=True), BOX.changed(trim=1.0), BOX.changed(version="1")],
+    "a slice is malformed": [
+        sliced(2, 2, 2),
+        sliced(-4, 1, 2),
+        sliced(0, 2),
+        sliced(0, 0, 2),
+        sliced(0, -1, -2),
+        sliced(0, 2**70, 2),
+    ],
     "rows of different lengths": [BOX.changed(lower=lower(0, [[1, 0], [1]]))],
     "unknown kind": [METRIC.changed(set="ball")],
     "unknown rule": [BOX.changed(rule="trust")],
@@ -155,7 +197,7 @@ FORGERIES = {
         BOX.changed(trim=0),
         FINITE.changed(minimum=lower(THIRD + HAIR, [[1], [1], [-1]], [0, 1, 2])),
     ],
-    "directions are malformed": [BOX.changed(lower=lower(0, [[1, 0, 0]]))],
+    "directions are malformed": [BOX.changed(lower=lower(0, [[1, 0, 0]])), SLICED.changed(floats=[0, 1, 0, 0, NAN])],
     "members of a set that has none": [BOX.changed(lower=lower(0, [[1, 0]], [0]))],
     "names no member": [FINITE.changed(lower=lower(0, [[1]], [member])) for member in (3, -1)],
     "multiples are malformed": [FINITE.changed(lower=lower(0, rows, [0])) for rows in ([], [[1], [1]], [[1, 1]])],
@@ -291,7 +333,7 @@ FORGERIES = {
         hulled([2, 6], 4, Y=[[y, 5e-324 * (y == 0)] for y in ROW]),
     ],
     "a hull does not settle": [hulled([2, 6], block) for block in (5, 0, 1, 2, 8)] + [hulled([2, 6], *[4] * 300, 8)],
-    "a hull needs at most 16": [hulled([2, 6], 4, Y=[[y] + [0] * 16 for y in ROW])],
+    "a hull needs at most": [hulled([2, 6], 4, Y=[[y] + [0] * 16 for y in ROW])],
     "a simplex does not settle the side": [sided(op(SIDES, 1, *k)) for k in ((1, 3, 0), (1, 3, 1), (1, 1, 2))],
     "do not make a parallelogram": [
         *(
@@ -300,6 +342,20 @@ FORGERIES = {
         ),
         squared(2, 2, 1, 3, Y=[-2, -1, 2.0**-80, 1, 2]),
         median(op(SPLIT, 2), narrow(1), op(PARALLELOGRAM, 3, 2, 2, 1), proof=[END] * 2),
+    ],
+    "needs an ellipsoid": [witnessed(*WITNESS, kind="vertices")],
+    "has the wrong length, a bad scale": [
+        witnessed(*WITNESS[:2]),
+        witnessed(*WITNESS, 0),
+        *(witnessed(*WITNESS, scales=scales) for scales in ((0, 1), (0.5, -1), (NAN, 1), (0.5, INF))),
+        witnessed(*WITNESS, before=[op(SPLIT, 0)]),
+    ],
+    "leaves no block to choose": [witnessed(65536, 65536, 65536, trim=1, before=[op(SPLIT, 0), op(SPLIT, 1)])],
+    "has weights over the cap": [witnessed(65536, 65536, 65537 + 65536, trim=0, scales=(0.25, 1), radius=9)],
+    "not positive definite": [
+        witnessed(*WITNESS, radius=0.49),
+        witnessed(*WITNESS, scales=(0.25, 1)),
+        witnessed(*WITNESS, radius=0),
     ],
     # Cells.
     "an axis that cannot be split": [cells(ANCHORED, op(SPLIT, axis), END, END) for axis in (0, 2)]
@@ -318,10 +374,12 @@ FORGERIES = {
     "whose rank it does not settle": [fixed(0b01010, 0), fixed(0b01000, 0b10010)],
 }
 # These have tests in test_checker_limits.py, since the format lets a checker refuse a true claim for them.
-REFUSALS = ("past the limits on size", "coordinates overflow", "too many cases open")
+REFUSALS = ("past the limits on size", "coordinates overflow", "too many cases open", "past the limit of")
+# No file can give these. They guard against faults in the search.
+FAULTS = ("that was checked", "that were checked", "a range needs")
 
 
-@pytest.mark.parametrize("draft", HONEST)
+@pytest.mark.parametrize("draft", [*HONEST, witnessed(*WITNESS), witnessed(*WITNESS, kind="metric"), SLICED])
 def test_the_originals_are_honest(draft, tmp_path):
     verify(draft, tmp_path)
     reference_checker.check(io.BytesIO(bytes(draft)))
@@ -337,13 +395,15 @@ def test_a_forgery_is_rejected(reason, n, tmp_path):
 
 def test_every_reason_has_a_forgery():
     reasons = list(faults.REASONS.values())
-    for name in ("bounds", "claim", "enclosure", "geometry", "storage", "tree"):
-        for node in ast.walk(ast.parse(Path(faults.__file__).with_name(f"{name}.py").read_text("utf-8"))):
+    for path in Path(faults.__file__).parents[1].glob("**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             raises = isinstance(node, ast.Call) and ast.unparse(node.func) in ("demand", "InvalidCertificate")
             if raises and isinstance(node.args[-1], ast.Constant | ast.JoinedStr):
                 reasons.append(ast.unparse(node.args[-1]))
     assert len(reasons) > 60
-    assert not [reason for reason in reasons if not any(tested in reason for tested in (*FORGERIES, *REFUSALS))]
+    assert not [
+        reason for reason in reasons if not any(tested in reason for tested in (*FORGERIES, *REFUSALS, *FAULTS))
+    ]
 
 
 class Toucher:

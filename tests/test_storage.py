@@ -4,6 +4,7 @@ import copy
 import errno
 import gc
 import io
+import math
 import os
 import pickle
 import tempfile
@@ -15,17 +16,17 @@ from drafts import SAVED, Draft
 
 import exactfl
 from exactfl import InvalidCertificate, StorageError
-from exactfl.certificate.claim import Certificate
-from exactfl.certificate.format import reader as storage
+from exactfl.certificate.format import container
 from exactfl.certificate.format.opcodes import Chunk
-from exactfl.storage import spool
+from exactfl.storage import spool, writer
+from exactfl.storage.certificate import Certificate
 from exactfl.storage.spool import Shelf
 
 CHUNKS = [Chunk(n % 2, 1, np.arange(length, dtype=np.uint32) + n) for n, length in enumerate([5, 20, 1, 7, 3000])]
 
 
 def contents(path):
-    return Draft.load(path).members()
+    return Draft.load(path).changed(version=2).members()
 
 
 def listed(chunks):
@@ -54,6 +55,12 @@ def certificate():
 
 
 @pytest.fixture
+def large(monkeypatch):
+    """Every file counts as too large to be read whole."""
+    monkeypatch.setattr(container, "HELD_BYTES", 0)
+
+
+@pytest.fixture
 def old(tmp_path):
     (tmp_path / "proof").write_bytes(b"old")
     return tmp_path / "proof"
@@ -63,13 +70,14 @@ def old(tmp_path):
 def spilled(monkeypatch, tmp_path):
     """The temporary files that spools open, which they now do after 40 bytes."""
     files = []
-    spill_to(lambda: files.append(tempfile.TemporaryFile(dir=tmp_path)) or files[-1], monkeypatch)  # noqa: SIM115
+    spill_to(lambda **how: files.append(tempfile.TemporaryFile(dir=tmp_path, **how)) or files[-1], monkeypatch)  # noqa: SIM115
     return files
 
 
 @pytest.mark.parametrize("passed", [lambda c: c, copy.deepcopy, lambda c: pickle.loads(pickle.dumps(c))])
 @pytest.mark.parametrize("name", SAVED)
-def test_a_round_trip_changes_nothing(name, passed, tmp_path):
+def test_a_round_trip_changes_nothing(name, passed, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "MOST_LISTED", math.inf)
     certificate = passed(Certificate.load(SAVED[name]))
     exactfl.verify(certificate, threads=1)
     certificate.save(tmp_path / "proof")
@@ -84,7 +92,7 @@ def test_equal_certificates_make_equal_files(certificate, tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows cannot replace an open file")
-def test_a_loaded_certificate_outlives_its_file(certificate, old):
+def test_a_loaded_certificate_outlives_its_file(large, certificate, old):
     certificate.save(old)
     loaded = Certificate.load(old)
     loaded.save(old)
@@ -93,7 +101,7 @@ def test_a_loaded_certificate_outlives_its_file(certificate, old):
     exactfl.verify(loaded, threads=1)
 
 
-def test_a_file_cut_short_after_loading_is_neither_accepted_nor_saved(certificate, old, tmp_path):
+def test_a_file_cut_short_after_loading_is_neither_accepted_nor_saved(large, certificate, old, tmp_path):
     certificate.save(old)
     loaded = Certificate.load(old)
     os.truncate(old, old.stat().st_size - 1000)
@@ -107,7 +115,7 @@ def test_a_file_cut_short_after_loading_is_neither_accepted_nor_saved(certificat
 @pytest.mark.parametrize("room", [0, 100, 2000, 4000, 5600])
 def test_a_full_disk_is_a_clear_error_that_leaves_the_old_file(room, certificate, old, monkeypatch):
     monkeypatch.setattr(SmallDisk, "room", room)
-    monkeypatch.setattr(storage, "open", lambda path, mode: io.BufferedWriter(SmallDisk(path, mode), 64), raising=False)
+    monkeypatch.setattr(writer, "open", lambda path, mode: io.BufferedWriter(SmallDisk(path, mode), 64), raising=False)
     with pytest.raises(StorageError, match=f"cannot save the certificate to .*proof: {os.strerror(errno.ENOSPC)}"):
         certificate.save(old)
     assert old.read_bytes() == b"old"
@@ -154,7 +162,7 @@ def test_a_spool_spills_in_order_and_cleans_up(positioned, spilled, tmp_path, mo
         next(chunk for chunk in chunks if chunk.kind)  # A reader that stops early must not move the writer.
     assert listed(pickle.loads(pickle.dumps(chunks))) == listed(CHUNKS)
     assert chunks.index.tolist() == [[kind, cases, len(words)] for kind, cases, words in CHUNKS]
-    assert os.fstat(spilled[0].fileno()).st_size == chunks.bytes - CHUNKS[0].words.nbytes
+    assert os.fstat(spilled[0].fileno()).st_size == chunks.bytes - CHUNKS[0].words.nbytes - CHUNKS[2].words.nbytes
     del chunks
     gc.collect()
     assert all(file.closed for file in spilled)
@@ -180,6 +188,6 @@ def test_a_spilled_proof_is_the_same_proof(spilled, tmp_path, monkeypatch):
 
 
 def test_a_full_temporary_folder_is_a_clear_error(tmp_path, monkeypatch):
-    spill_to(lambda: io.BufferedRandom(SmallDisk(tmp_path / "spill", "x+")), monkeypatch)
+    spill_to(lambda **_: SmallDisk(tmp_path / "spill", "x+"), monkeypatch)
     with pytest.raises(StorageError, match="Free some space, or set TMPDIR"):
         spool.Spool(CHUNKS)

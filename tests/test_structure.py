@@ -31,4 +31,4 @@ def package_of(module):
 
 @pytest.mark.parametrize("module", [module for module in FILES if package_of(module) == "certificate"])
 def test_the_checker_imports_nothing_of_the_solver(module):
-    assert set(map(package_of, imports_of(module))) <= {"certificate", "errors", "numerics", "runtime", "storage"}
+    assert set(map(package_of, imports_of(module))) <= {"certificate", "errors", "numerics", "runtime"}

@@ -18,7 +18,7 @@ from exactfl.problem import Problem
 from exactfl.result import Report, Result, Statistics, Status
 
 if TYPE_CHECKING:
-    from exactfl.certificate.claim import Certificate
+    from exactfl.storage.certificate import Certificate
 
 _GRAVEST_FIRST = (Status.INTERRUPTED, Status.STALLED, Status.PROOF_LIMIT, Status.TIME_LIMIT, Status.LOOSE_MINIMUM)
 _PER_POINT = ("excess_lower", "excess_upper", "relative_lower", "relative_upper", "value_lower", "value_upper")
@@ -140,17 +140,18 @@ def gravest(statuses: Iterable[Status]) -> Status:
 
 def _solved(result: Any, threads: int | None) -> tuple[Problem, Certificate, np.ndarray]:
     """The problem, a checked certificate of its minimum, and the solve's cuts if they are at hand."""
-    from exactfl.certificate.claim import Certificate
+    from exactfl.storage.certificate import Certificate
 
     if isinstance(result, Result):
         return result.problem, result.certificate, result.cuts
     if not isinstance(result, Certificate | str | os.PathLike):
         advice = " Call its solve() first." if isinstance(result, Problem) else ""
         raise InvalidArgument(f"result must be a Result, a Certificate or a path, not {type(result).__name__}.{advice}")
-    claim = verify(result, threads=threads)
+    certificate = result if isinstance(result, Certificate) else Certificate.load(result)
+    claim = verify(certificate, threads=threads)
     if claim.about != "minimum":
         raise InvalidArgument("result is the certificate of an evaluation, which says nothing about the minimum.")
-    return Problem.from_block_means(claim.block_means, claim.S, claim.trim), claim.certificate, np.zeros((0, 0))
+    return Problem.from_block_means(claim.block_means, claim.S, claim.trim), certificate, np.zeros((0, 0))
 
 
 def points_of(problem: Problem, mu: Any, *, stack: bool = False) -> np.ndarray:

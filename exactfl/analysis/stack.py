@@ -15,7 +15,7 @@ import numpy as np
 
 from exactfl.analysis import pool
 from exactfl.certificate import bounds
-from exactfl.certificate.claim import Certificate, LowerBound, Point, UpperBound
+from exactfl.certificate.claim import LowerBound, Point, UpperBound
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.base import norms_up
 from exactfl.certificate.rules.cuts import Directions, enclosed_cuts
@@ -26,6 +26,7 @@ from exactfl.result import Statistics, Status
 from exactfl.search.chart import Chart
 from exactfl.solver import api, value
 from exactfl.solver.session import Bounds, Session
+from exactfl.storage.certificate import Certificate
 from exactfl.storage.spool import Shelf
 
 _RECENT = 12  # How many of the latest worst directions the next search starts from.

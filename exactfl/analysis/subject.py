@@ -20,7 +20,7 @@ from exactfl.problem import Problem
 from exactfl.sets import SymmetricSet, from_description
 
 if TYPE_CHECKING:
-    from exactfl.certificate.claim import Certificate
+    from exactfl.storage.certificate import Certificate
 
 
 def used_columns(X: Any, columns: Any) -> Any:

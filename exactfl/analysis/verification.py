@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import os
 import tempfile
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -18,18 +17,26 @@ from exactfl.certificate.format.objectives import objective_of
 from exactfl.data.blocks import block_sizes
 from exactfl.data.labels import Labels, first_named, matching_order
 from exactfl.errors import InvalidArgument, InvalidCertificate
+from exactfl.numerics.float_mode import check_float_mode
 from exactfl.problem import Problem
+from exactfl.runtime.interrupts import keeping_interrupts
 from exactfl.runtime.workers import Workers
 from exactfl.sets import SymmetricSet, from_description
 from exactfl.sets.base import check_set
 
 if TYPE_CHECKING:
-    from exactfl.certificate.claim import Certificate
+    from exactfl.certificate.claim import LowerBound, Point
+    from exactfl.storage.certificate import Certificate
+
+_Stated = tuple[tuple[Fraction, ...], Fraction, Fraction]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Claim:
-    """What a certificate proves. Its floats are rounded outwards.
+    """What a certificate proves. Every float bound holds at the float point beside it.
+
+    A certificate may be about a point in rationals, as after `exact=True`. Then `mu` is the nearest float point, and
+    its bounds are wider than the exact ones by the distance between the two.
 
     Attributes:
         about: `"minimum"` for `lower ≤ min H ≤ H(mu) ≤ upper`, or `"value"` for `lower ≤ H(mu) ≤ upper`.
@@ -37,7 +44,9 @@ class Claim:
         smallest_block: The fewest rows in a block, or None if the certificate does not record the blocks.
         largest_block: The most rows in a block, likewise.
         columns: The names of the coordinates, or None. They are in the order of `X` or `problem`, if one was given.
-        exact_lower: `lower` as it is stated in the certificate. `exact_upper` and `exact_mu` are likewise.
+        exact_mu: The point as the certificate states it.
+        exact_lower: The lower bound that it states, on min H or on H(exact_mu).
+        exact_upper: The upper bound that it states on H(exact_mu).
         audited: For an audit, the audited points, one in each row. Otherwise it has no rows.
         excess_lower: For each audited point, a lower bound on H there less min H.
         excess_upper: The upper bounds that go with them.
@@ -45,6 +54,7 @@ class Claim:
         relative_upper: The upper bounds that go with them.
         value_lower: Lower bounds on H at each audited point.
         value_upper: The upper bounds that go with them.
+        certificate: What was checked. It holds no saved file open, so a large one needs its file to stay as it is.
     """
 
     about: str
@@ -68,6 +78,17 @@ class Claim:
     certificate: Certificate
 
     @property
+    def exact_value(self) -> Fraction | None:
+        """H(exact_mu), if the exact bounds meet. For a claim about the minimum it is also min H."""
+        return self.exact_upper if self.exact_lower == self.exact_upper else None
+
+    @cached_property
+    def exact_audited(self) -> tuple[_Stated, ...]:
+        """Each audited point as the certificate states it, with the lower and upper bound on H there."""
+        order = _order(self.certificate, self.columns)
+        return tuple(_as_stated(point, order) for point in self.certificate.points[1 : 1 + len(self.audited)])
+
+    @property
     def block_means(self) -> np.ndarray:
         """The K×d block means that the claim is about."""
         return self.certificate.block_means[:, _order(self.certificate, self.columns)]
@@ -86,12 +107,13 @@ class Claim:
         return from_description(description, stored).aligned_to(self.columns)
 
     def __repr__(self) -> str:
-        K, d = self.block_means.shape
+        K, d = self.certificate.block_means.shape
         middle = "min H ≤ H(mu)" if self.about == "minimum" else "H(mu)"
         audited = f", audited={len(self.audited)}" if len(self.audited) else ""
         blocks = f"smallest_block={self.smallest_block}, largest_block={self.largest_block}"
         problem = f"objective={self.objective!r}, K={K}, d={d}, trim={self.trim}, {blocks}"
-        return f"Claim({self.lower!r} ≤ {middle} ≤ {self.upper!r}, {problem}{audited})"
+        rounded = ", mu rounded from exact_mu" if self.exact_mu != tuple(self.mu.tolist()) else ""
+        return f"Claim({self.lower!r} ≤ {middle} ≤ {self.upper!r}{rounded}, {problem}{audited})"
 
 
 def _order(certificate: Certificate, columns: Labels | None) -> list[int] | slice:
@@ -100,47 +122,36 @@ def _order(certificate: Certificate, columns: Labels | None) -> list[int] | slic
 
 def claim_of(certificate: Certificate, columns: Labels | None = None, objective: str | None = None) -> Claim:
     """The claim as stated. It is true only if the certificate has been checked."""
-    from exactfl.numerics.rationals import ZERO, exactly, floats, fraction, round_down, round_up
+    from exactfl.certificate.audit import figures_of
+    from exactfl.storage.certificate import detached
 
-    first, minimum = certificate.points[0], certificate.minimum
-    lower, upper = (minimum or first.lower).value, first.upper.value
-    others = certificate.points[1:] if minimum else ()
-    least = min(point.upper.value for point in certificate.points)
-    lowest = [max(point.lower.value - least, ZERO) for point in others]
-    highest = [point.upper.value - lower for point in others]
-
-    def ratios(excesses: list[Any], optimum: Any, rounding: Callable[[Any], float]) -> np.ndarray:
-        if not optimum:
-            return np.array([math.inf if excess else 0.0 for excess in excesses])
-        return np.array([rounding(excess / optimum) for excess in excesses])
-
-    K, blocks = len(certificate.block_means), certificate.blocks
+    K, blocks, first = len(certificate.block_means), certificate.blocks, certificate.points[0]
     sizes = None if blocks is None else block_sizes(blocks, K)
     columns = first_named(columns, certificate.columns) if _order(certificate, columns) == slice(None) else columns
-    order = _order(certificate, columns)
+    order, figures = _order(certificate, columns), figures_of(certificate)
+    exact_mu, exact_lower, exact_upper = _as_stated(first, order, certificate.minimum)
     return Claim(
+        about="minimum" if certificate.minimum else "value",
         objective=objective or objective_of(K, certificate.trim),
         smallest_block=None if sizes is None else int(sizes.min()),
         largest_block=None if sizes is None else int(sizes.max()),
         columns=columns,
-        about="minimum" if minimum else "value",
-        lower=round_down(lower),
-        upper=round_up(upper),
-        mu=floats(first.mu)[order].copy(),
-        exact_lower=fraction(lower),
-        exact_upper=fraction(upper),
-        exact_mu=tuple(map(fraction, exactly(first.mu[order]))),
-        audited=np.array([floats(point.mu)[order] for point in others]).reshape(len(others), len(first.mu)),
-        excess_lower=np.array(list(map(round_down, lowest))),
-        excess_upper=np.array(list(map(round_up, highest))),
-        relative_lower=ratios(lowest, least, round_down),
-        relative_upper=ratios(highest, lower, round_up),
-        value_lower=np.array([round_down(point.lower.value) for point in others]),
-        value_upper=np.array([round_up(point.upper.value) for point in others]),
-        certificate=certificate,
+        exact_mu=exact_mu,
+        exact_lower=exact_lower,
+        exact_upper=exact_upper,
+        certificate=detached(certificate),
+        **figures._replace(mu=figures.mu[order], audited=figures.audited[:, order])._asdict(),
     )
 
 
+def _as_stated(point: Point, order: list[int] | slice, minimum: LowerBound | None = None) -> _Stated:
+    from exactfl.numerics.rationals import exactly, fraction
+
+    mu = tuple(map(fraction, exactly(point.mu[order])))
+    return mu, fraction((minimum or point.lower).value), fraction(point.upper.value)
+
+
+@keeping_interrupts()
 def verify(
     certificate: Certificate | str | os.PathLike[str],
     *,
@@ -165,9 +176,12 @@ def verify(
 
     Raises:
         InvalidCertificate: With the reason, if any part of the claim is not proved.
+        ExactFLError: If the processor does not round to nearest, or flushes subnormal numbers to zero.
     """
-    from exactfl.certificate.claim import Certificate, check, check_problem
+    from exactfl.certificate.claim import check, check_problem
+    from exactfl.storage.certificate import Certificate
 
+    check_float_mode()
     if S is not None:
         check_set(S)
     if problem is not None and not isinstance(problem, Problem):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from exactfl.certificate import bounds
+from exactfl.certificate.format.container import demand
 from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.format.opcodes import MAX_CELL_DIMENSION
 from exactfl.certificate.geometry import geometry_of
@@ -16,7 +16,10 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.tree.checker import Tree
 from exactfl.certificate.tree.nodes import walk
 from exactfl.errors import InvalidCertificate
+from exactfl.numerics.float_mode import check_float_mode
 from exactfl.numerics.rationals import ZERO, Rational, is_longer
+from exactfl.runtime.blas import one_blas_thread
+from exactfl.runtime.deadline import deadline
 from exactfl.runtime.workers import Workers
 
 MAX_EXPONENT = 4400  # Any product of two floats lies within 2^±this.
@@ -55,8 +58,8 @@ class Point:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
-    """Claims about H at some points, and perhaps about its minimum, with their proofs. `verify` checks it."""
+class Proof:
+    """Claims about H at some points, and perhaps about its minimum, with their proofs."""
 
     block_means: np.ndarray
     trim: int
@@ -65,33 +68,6 @@ class Certificate:
     minimum: LowerBound | None
     blocks: np.ndarray | None = None
     columns: tuple[str | int, ...] | None = None
-
-    @property
-    def proof_bytes(self) -> int:
-        """The size of the trees, which is nearly all of a large certificate."""
-        return 4 * sum(int(point.upper.tree.chunks.index[:, 2].sum()) for point in self.points if point.upper.tree)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the certificate to exactly this path. An existing file is replaced whole or not at all."""
-        from exactfl.certificate.format.reader import save
-
-        save(self, path)
-
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> Certificate:
-        """Read a certificate without checking its proofs."""
-        from exactfl.certificate.format.reader import load
-
-        return load(path)
-
-    def __repr__(self) -> str:
-        K, d = self.block_means.shape
-        return f"Certificate(K={K}, d={d}, points={len(self.points)}, proof_bytes={self.proof_bytes})"
-
-
-def demand(condition: object, reason: str) -> None:
-    if not condition:
-        raise InvalidCertificate(reason)
 
 
 def _is_numbers(array: np.ndarray, *shape: int | None) -> bool:
@@ -116,20 +92,20 @@ def _is_within_limits(K: int, description: SetDescription) -> bool:
     return d <= MAX_WIDTH and (description.kind == "finite" or p <= MAX_WIDTH) and K * p <= MAX_PRODUCT
 
 
-def check_problem(certificate: Certificate) -> None:
-    means, description = certificate.block_means, certificate.description
+def check_problem(proof: Proof) -> None:
+    means, description = proof.block_means, proof.description
     demand(_is_floats(means, None, None) and means.size, "the block means are not a matrix of finite floats")
     K, d = means.shape
-    demand(0 <= 2 * certificate.trim < K, "the trim leaves no block")
+    demand(0 <= 2 * proof.trim < K, "the trim leaves no block")
     matrix, basis = description.matrix, description.basis
     demand(_is_floats(matrix, None, d) and len(matrix), "the set's matrix is not finite floats with d columns")
     facets = len(matrix) if description.kind == "facets" else 0
     demand(_is_floats(description.bounds, facets), "the set's bounds are malformed")
     demand(_is_indices(basis, len(matrix)) and len(set(basis.tolist())) == len(basis), "the set's basis is malformed")
     demand(_is_within_limits(K, description), "the problem is past the limits on size")
-    demand(certificate.blocks is None or _is_indices(certificate.blocks, K), "the rows' blocks are malformed")
-    demand(certificate.columns is None or len(certificate.columns) == d, "the column names are malformed")
-    demand(certificate.points, "the certificate claims nothing")
+    demand(proof.blocks is None or _is_indices(proof.blocks, K), "the rows' blocks are malformed")
+    demand(proof.columns is None or len(proof.columns) == d, "the column names are malformed")
+    demand(proof.points, "the certificate claims nothing")
 
 
 def _check_lengths(view: View, rows: np.ndarray) -> None:
@@ -188,17 +164,21 @@ def _check_upper(view: View, upper: UpperBound, earlier: list[Point], workers: W
 
 
 @np.errstate(all="ignore")
-def check(certificate: Certificate, workers: Workers) -> None:
+@deadline()
+@one_blas_thread()  # BLAS's own threads have float modes that cannot be tested from here.
+def check(proof: Proof, workers: Workers) -> None:
     """Raise InvalidCertificate unless every claim is proved."""
-    check_problem(certificate)
-    geometry = geometry_of(certificate.description)
+    check_float_mode()
+    check_problem(proof)
+    geometry = geometry_of(proof.description)
     checked: list[Point] = []
-    for point in certificate.points:
-        demand(_is_numbers(point.mu, certificate.block_means.shape[1]), "a point is not d finite numbers")
-        view = View(geometry, certificate.block_means, certificate.trim, point.mu)
+    for point in proof.points:
+        demand(_is_numbers(point.mu, proof.block_means.shape[1]), "a point is not d finite numbers")
+        view = View(geometry, proof.block_means, proof.trim, point.mu)
         _check_lengths(view, point.mu[None])
-        if not checked and certificate.minimum is not None:
-            _check_lower(view, certificate.minimum, balance=True)
+        if not checked and proof.minimum is not None:
+            _check_lower(view, proof.minimum, balance=True)
         _check_lower(view, point.lower, balance=False)
         _check_upper(view, point.upper, checked, workers)
         checked.append(point)
+    check_float_mode()  # A library may have been loaded on the way.

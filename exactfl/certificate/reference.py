@@ -10,11 +10,13 @@ import struct
 import zipfile
 from collections import deque
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 
 FREE, KEPT, DROPPED = 0, 1, -1
 CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX, PARALLELOGRAM, HULL = range(1, 15)
+SEMIDEFINITE = 15
 
 
 class Rejected(Exception):
@@ -24,8 +26,8 @@ class Rejected(Exception):
 def check(file):
     """Return the proved claims, as (minimum or None, [(mu, lower, upper)]), or raise Rejected."""
     try:
-        with zipfile.ZipFile(file) as archive:
-            return Checker(archive).claims()
+        need(Fraction(5e-324) == Fraction(1, 2**1074))  # A processor can be set to read such floats as 0.
+        return Checker(members_of(file.read() if hasattr(file, "read") else Path(file).read_bytes())).claims()
     except (AttributeError, NameError):  # Mistakes here, and not in the file.
         raise
     except Exception as error:  # A missing key or word, a wrong type, a NaN: all are rejections.
@@ -47,6 +49,23 @@ def unique(pairs):
     return dict(pairs)
 
 
+def members_of(content):
+    """Return the bytes of each member of a journal or a zip archive."""
+
+    def extent(offset, length):
+        return content[integer(offset, 0, len(content)) : offset + integer(length, 0, len(content) - offset)]
+
+    if content.startswith(b"exactfl journal\n"):
+        directory = json.loads(extent(*struct.unpack("<QQ", content[16:32])).decode(), object_pairs_hook=unique)
+        return {name: b"".join(extent(*pair) for pair in pairs) for name, pairs in typed(directory, dict).items()}
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for member in archive.filelist:
+            need(member.compress_type == 0 and member.compress_size == member.file_size)
+            if member.filename.startswith("words"):
+                del member.CRC
+        return unique([(member.filename, archive.read(member)) for member in archive.filelist])
+
+
 def integer(value, low, high):
     need(low <= typed(value, int) <= high)
     return value
@@ -57,9 +76,12 @@ def number(text):
     return Fraction(*(int(part, 16) for part in text.split("/")))
 
 
-def numbers(texts, length):
-    need(len(typed(texts, list)) == length)
-    return [number(text) for text in texts]
+def whole(value):
+    return typed(value, int)
+
+
+def exactly(array):
+    return (np.frompyfunc(Fraction, 1, 1)(array) if array.dtype == float else array).tolist()
 
 
 def dot(a, b):
@@ -100,12 +122,11 @@ def inverse(matrix, definite=False):
 
 
 class Checker:
-    def __init__(self, archive):
-        self.archive, names = archive, archive.namelist()
-        need(len(set(names)) == len(names))
-        need(all(i.compress_type == 0 and i.compress_size == i.file_size for i in archive.filelist))
-        self.claim = claim = json.loads(archive.read("claim.json").decode(), object_pairs_hook=unique)
-        need(claim["format"] == "exactfl certificate" and integer(claim["version"], 1, 1))
+    def __init__(self, members):
+        self.members, self.pools = members, {}
+        self.claim = claim = json.loads(members["claim.json"].decode(), object_pairs_hook=unique)
+        need(claim["format"] == "exactfl certificate")
+        self.version = integer(claim["version"], 1, 2)
         self.Y, self.M = self.array("block_means", "<f8", 2), self.array("matrix", "<f8", 2)
         self.K, self.d, self.p = K, d, p = len(self.Y), len(self.Y[0]), len(self.M)
         self.t, self.kind = integer(claim["trim"], 0, (K - 1) // 2), claim["set"]
@@ -114,7 +135,7 @@ class Checker:
         if claim["columns"] is not None:
             need(len(typed(claim["columns"], list)) == d)
             need(all(type(name) in (str, int) for name in claim["columns"]))
-        need("blocks.npy" not in names or all(k < K for k in self.array("blocks", "<u4", 1)))
+        need("blocks.npy" not in members or all(k < K for k in self.array("blocks", "<u4", 1)))
         b, basis = self.array("bounds", "<f8", 1), self.array("basis", "<i8", 1)
         need(len({integer(i, 0, p - 1) for i in basis}) == len(basis))
         self.f = p if self.kind == "facets" else 0
@@ -130,16 +151,28 @@ class Checker:
             sides = [[row[j] for j in basis] for row in Q]  # The Schur complement must be 0.
             need([times(sides, times(block, side)) for side in sides] == Q)
 
-    def array(self, name, dtype, dimensions):
-        member = self.archive.getinfo(name + ".npy")
-        if name.startswith("words"):
-            del member.CRC
-        data = io.BytesIO(self.archive.read(member))
+    def raw(self, name, dtype, dimensions):
+        data = io.BytesIO(self.members[name + ".npy"])
         need(np.lib.format.read_magic(data) == (1, 0))
         shape, fortran, found = np.lib.format.read_array_header_1_0(data)
         need(found == dtype and not fortran and len(shape) == dimensions and min(shape) >= 0)
-        values = np.frombuffer(data.read(), dtype).reshape(shape)
-        return (np.frompyfunc(Fraction, 1, 1)(values) if dtype == "<f8" else values).tolist()
+        return np.frombuffer(data.read(), dtype).reshape(shape)
+
+    def array(self, name, dtype, dimensions):
+        return exactly(self.raw(name, dtype, dimensions))
+
+    def listed(self, entry, dimensions, read=number):
+        """Return the numbers or integers that the claim lists, or that it names as a slice of a pool."""
+        if type(entry) is dict and self.version > 1:
+            if read not in self.pools:
+                self.pools[read] = self.raw(*(("floats", "<f8") if read is number else ("integers", "<i8")), 1)
+            pool = self.pools[read]
+            start, shape = integer(entry["start"], 0, len(pool)), [integer(n, 1, len(pool)) for n in entry["shape"]]
+            need(len(shape) == dimensions)
+            return exactly(pool[start : start + math.prod(shape)].reshape(shape))
+        if dimensions == 2:
+            return [self.listed(typed(row, list), 1) for row in typed(entry, list)]
+        return [read(item) for item in typed(entry, list)]
 
     def mean(self, values):
         return sum(sorted(values)[self.t : self.K - self.t]) / (self.K - 2 * self.t)
@@ -164,7 +197,8 @@ class Checker:
     def claims(self):
         points, minimum = [], self.claim["minimum"]
         for point in typed(self.claim["points"], list):
-            mu = numbers(point["mu"], self.d)
+            mu = self.listed(point["mu"], 1)
+            need(len(mu) == self.d)
             lower, upper = self.lower(point["lower"], mu, False), number(point["upper"]["value"])
             need(upper >= self.upper(point["upper"], mu, points))
             points.append((mu, lower, upper))
@@ -173,8 +207,9 @@ class Checker:
 
     def lower(self, proof, mu, everywhere):
         width = {"finite": 1, "facets": self.d}.get(self.kind, self.p)
-        rows = [numbers(row, width) for row in typed(proof["directions"], list)]
-        members = [self.M[integer(i, 0, self.p - 1)] for i in typed(proof["members"], list)]
+        rows = self.listed(proof["directions"], 2)
+        members = [self.M[integer(i, 0, self.p - 1)] for i in self.listed(proof["members"], 1, whole)]
+        need(all(len(row) == width for row in rows))
         if self.kind == "finite":
             pairs = [(combine(c, [v]), abs(c[0])) for c, v in zip(rows, members, strict=True)]
         else:
@@ -199,7 +234,7 @@ class Checker:
             need(self.kind == "finite")
             return max(abs(self.mean(times(z, v))) for v in self.M)
         if rule == "mirror":
-            partners = [typed(k, int) for k in proof["partners"]]
+            partners = self.listed(proof["partners"], 1, whole)
             need(sorted(partners) == list(range(self.K)))
             return max(self.norm(combine([1, 1], [z[k], z[j]])) for k, j in enumerate(partners)) / 2
         if rule == "nearby":
@@ -340,6 +375,8 @@ class Tree:
                 refuted |= self.parallelogram(marks, self.word(), self.word(), self.word(), argument)
             elif opcode == HULL:
                 refuted |= self.hull(marks, argument)
+            elif opcode == SEMIDEFINITE:
+                refuted = self.semidefinite(marks, argument)
             elif opcode == BASE:
                 base = [self.term(opcode) for _ in range(argument)]
                 need(all(marks[k] == KEPT for k in self.blocks(base)))
@@ -389,6 +426,26 @@ class Tree:
                 self.assign(marks, k, side)
             refuted |= marks[k] != side
         return refuted
+
+    def semidefinite(self, marks, length):
+        problem, scales = self.problem, (self.real("<f"), self.real("<f"))
+        codes = {k: divmod(self.word(), 65536) for k in range(self.K) if marks[k] != DROPPED}
+        omega = {k: code * scales[0] / self.scales[k] for k, (code, _) in codes.items()}
+        kept, free = ([k for k in codes if marks[k] == mark] for mark in (KEPT, FREE))
+        missing, held = self.K - self.t - len(kept), sum(omega[k] for k in kept)
+        need(problem.kind in ("factor", "metric") and length == 2 + len(codes) and min(scales) > 0)
+        need(1 <= missing <= len(free) and not any(codes[k][1] for k in kept))
+        need(self.n == 1 or self.n * max(omega.values()) <= held + sum(sorted(omega[k] for k in free)[:missing]))
+        # Where the free b_k sum to `missing`, the constant 1 is linear in them, so q(b) is a quadratic form.
+        centre = combine([omega[k] / missing if k in kept else 0 for k in range(self.K)], self.z)
+        rows = [combine([1 / self.r, omega[k] / self.r], [centre, self.z[k]]) for k in free]
+        images = [times(problem.M, row) for row in rows]
+        gram = [times(images, x) for x in (images if problem.kind == "factor" else rows)]
+        lam = {k: codes[k][1] * scales[1] for k in free}
+        edge = {k: (omega[k] - lam[k] / 2 + (held - Fraction(1, 2)) / missing) / missing for k in free}
+        form = [[lam[i] * (i == j) + edge[i] + edge[j] for j in free] for i in free]
+        inverse(list(map(minus, form, gram)), definite=True)
+        return True
 
     def cell(self, cell):
         """Follow one instruction, and return the cells that are proved next."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from exactfl.backends import open_backend
-from exactfl.certificate.claim import Certificate, LowerBound, Point
+from exactfl.certificate.claim import LowerBound, Point
 from exactfl.errors import Interrupted, InvalidArgument, warn
 from exactfl.numerics.rationals import Rational, exactly, floats, fraction, round_down, round_up
 from exactfl.result import Evaluation, Result, Statistics, Status
@@ -17,6 +17,7 @@ from exactfl.search.chart import Chart
 from exactfl.solver import finite, scales, value
 from exactfl.solver.minimum import Minimiser
 from exactfl.solver.session import Bounds, Session, Stop
+from exactfl.storage.certificate import Certificate
 
 if TYPE_CHECKING:
     from exactfl.problem import Problem

@@ -4,34 +4,28 @@ from __future__ import annotations
 
 import os
 import tempfile
-import threading
-import weakref
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, Protocol
 
 import numpy as np
 
+from exactfl.certificate.format.chunks import ChunkSource, HeldChunks
+from exactfl.certificate.format.container import File
 from exactfl.certificate.format.opcodes import Chunk
 from exactfl.errors import StorageError
 
 MEMORY_BYTES = 1 << 27
 
 
-class ChunkSource(Protocol):
-    @property
-    def index(self) -> np.ndarray:
-        """A row for each chunk: its kind, cases and number of words."""
+class Spool(ChunkSource):
+    """Chunks that follow those of `earlier`, which stay where they are. Another thread may read while one appends."""
 
-    def __iter__(self) -> Iterator[Chunk]: ...
-
-
-class Spool:
-    def __init__(self, chunks: Iterable[Chunk] = ()) -> None:
-        self.bytes = self._held_bytes = 0
-        self._held: list[Chunk] = []
-        self._index: list[tuple[int, int, int]] = []
-        self._file: IO[bytes] | None = None
-        self._lock = threading.Lock()
+    def __init__(self, chunks: Iterable[Chunk] = (), earlier: ChunkSource | None = None) -> None:
+        self.earlier = earlier or HeldChunks([])
+        self._index: list[tuple[int, int, int]] = list(map(tuple, self.earlier.index.tolist()))
+        self._skipped, self.bytes = len(self._index), 4 * sum(length for _, _, length in self._index)
+        self._places: list[np.ndarray | int] = []  # The words, or their offset in the file.
+        self._held_bytes = self._spilled_bytes = 0
+        self._file: File | None = None
         for chunk in chunks:
             self.append(chunk)
 
@@ -40,8 +34,8 @@ class Spool:
         return np.array(self._index, np.int64).reshape(-1, 3)
 
     def append(self, chunk: Chunk) -> None:
-        if self.bytes + chunk.words.nbytes <= MEMORY_BYTES:
-            self._held.append(chunk)
+        if self._held_bytes + chunk.words.nbytes <= MEMORY_BYTES:
+            self._places.append(chunk.words)
             self._held_bytes += chunk.words.nbytes
         else:
             self._spill(chunk.words)
@@ -50,31 +44,29 @@ class Spool:
 
     def _spill(self, words: np.ndarray) -> None:
         try:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the proof does.
-                weakref.finalize(self, self._file.raw.close)
-            with self._lock:
-                self._file.seek(0, os.SEEK_END)  # Without preadv, reading moves the position.
-                self._file.write(words.data)
-                self._file.flush()
+            # Unbuffered, or what a full disk refused would be tried again on closing.
+            self._file = self._file or File(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+            with self._file.lock:
+                self._file.stream.seek(self._spilled_bytes, os.SEEK_SET)
+                rest = words.data.cast("B")
+                while rest:
+                    rest = rest[self._file.stream.write(rest) :]
         except OSError as error:
             raise StorageError(
                 f"cannot write the proof to the temporary folder: {error}. Free some space, or set TMPDIR."
             ) from error
+        self._places.append(self._spilled_bytes)
+        self._spilled_bytes += words.nbytes
 
-    def read(self, first: int, count: int, offset: int) -> Iterator[Chunk]:
-        """Some consecutive chunks. Those that are not in memory start at `offset` in the file."""
-        held = self._held[first : first + count]
-        yield from held
-        for kind, cases, length in self._index[first + len(held) : first + count]:
-            yield Chunk(kind, cases, read_words(self._file, self._lock, offset, length))
-            offset += 4 * length
-
-    def __iter__(self) -> Iterator[Chunk]:
-        return self.read(0, len(self._index), 0)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Spool, (list(self),)
+    def read(self, first: int, stop: int) -> Iterator[Chunk]:
+        if first < self._skipped:
+            yield from self.earlier.read(first, min(stop, self._skipped))
+        for number in range(max(first, self._skipped), stop):
+            (kind, cases, length), place = self._index[number], self._places[number - self._skipped]
+            words = np.empty(length, np.uint32) if isinstance(place, int) else place
+            if self._file and isinstance(place, int):
+                self._file.fill(words.view(np.uint8), place)
+            yield Chunk(kind, cases, words)
 
 
 class Shelf(Spool):
@@ -82,28 +74,21 @@ class Shelf(Spool):
 
     def store(self, chunks: ChunkSource) -> ChunkSource:
         """Append a tree's chunks, and return what stands for them from now on."""
-        first, offset = len(self._index), self.bytes - self._held_bytes
+        first = len(self._index)
         for chunk in chunks:
             self.append(chunk)
-        return _Shelved(self, first, offset, chunks.index)
+        return Excerpt(self, first, chunks.index)
 
 
-class _Shelved:
-    def __init__(self, shelf: Shelf, first: int, offset: int, index: np.ndarray) -> None:
-        self._shelf, self._first, self._offset, self.index = shelf, first, offset, index
+class Excerpt(ChunkSource):
+    """Some consecutive chunks of a source that may grow."""
 
-    def __iter__(self) -> Iterator[Chunk]:
-        return self._shelf.read(self._first, len(self.index), self._offset)
+    def __init__(self, source: ChunkSource, first: int, index: np.ndarray) -> None:
+        self.source, self.first, self._index = source, first, index
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Spool, (list(self),)
+    @property
+    def index(self) -> np.ndarray:
+        return self._index
 
-
-def read_words(file: Any, lock: threading.Lock, offset: int, length: int) -> np.ndarray:
-    """Up to `length` words. Forked processes share a file's position, so it is not used where there is fork."""
-    words = np.empty(length, np.uint32)
-    if hasattr(os, "preadv"):
-        return words[: os.preadv(file.fileno(), [words.data], offset) // 4]
-    with lock:
-        file.seek(offset)
-        return words[: file.readinto(words) // 4]
+    def read(self, first: int, stop: int) -> Iterator[Chunk]:
+        return self.source.read(self.first + first, self.first + stop)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.bounds import largest_norm, norm_of
+from exactfl.certificate.format.chunks import ChunkSource
 from exactfl.certificate.format.opcodes import (
     ANCHOR,
     EXACT,
@@ -39,7 +40,6 @@ from exactfl.errors import InvalidCertificate
 from exactfl.numerics.enclosure import OUTWARD, ROUNDOFF, Enclosure, inverse, row_sum_norm
 from exactfl.numerics.rationals import ZERO, Budget, Rational, exactly, power_of_two, rational, round_down
 from exactfl.numerics.simd import pad_rows
-from exactfl.storage.spool import ChunkSource
 
 _CORE_ALLOWANCE = 1 << 20  # Less than a bound's, since a single word can ask for a core.
 

@@ -1,0 +1,70 @@
+"""A proof as users hold it: one that saves, loads, and keeps the work that a later solve can go on from."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from exactfl.certificate.claim import Point, Proof
+from exactfl.certificate.format.container import Container
+from exactfl.certificate.format.reader import Reader
+from exactfl.errors import InvalidCertificate
+from exactfl.numerics.float_mode import check_float_mode
+from exactfl.storage.writer import members_of, write_zip
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate(Proof):
+    """Claims about H at some points, and perhaps about its minimum, with their proofs. `verify` checks it."""
+
+    # Hints for a later solve, which claim nothing: directions, and points whose trees still have open nodes.
+    cuts: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    unfinished: tuple[Point, ...] = ()
+
+    @property
+    def proof_bytes(self) -> int:
+        """The size of the trees, which is nearly all of a large certificate."""
+        return 4 * sum(int(point.upper.tree.chunks.index[:, 2].sum()) for point in self.points if point.upper.tree)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the certificate to exactly this path. An existing file is replaced whole or not at all."""
+        check_float_mode()
+        write_zip(members_of(self, self.cuts, self.unfinished), path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Certificate:
+        """Read a certificate without checking its proofs. The trees of a large one stay in the file, held open."""
+        check_float_mode()
+        stream = open(path, "rb")  # noqa: SIM115  The container closes it.
+        try:
+            reader = Reader(Container(stream))
+            certificate = Certificate(**vars(reader.proof()))
+            if reader.version > 1 and (hints := reader.claim.get("hints")):
+                unfinished = reader.points(hints["unfinished"], len(certificate.points))
+                return replace(certificate, cuts=reader.matrix(hints["cuts"]), unfinished=unfinished)
+            return certificate
+        except BaseException as error:
+            stream.close()
+            if isinstance(error, InvalidCertificate | MemoryError) or not isinstance(error, Exception):
+                raise
+            # zipfile, json and NumPy each have their own many errors for bad bytes.
+            raise InvalidCertificate(f"the file is damaged or is not a certificate: {error!r:.200}") from error
+
+    def __repr__(self) -> str:
+        K, d = self.block_means.shape
+        return f"Certificate(K={K}, d={d}, points={len(self.points)}, proof_bytes={self.proof_bytes})"
+
+
+def detached(certificate: Certificate) -> Certificate:
+    """A certificate that holds no saved file open. Its trees are read from their file again if they are wanted."""
+
+    def detach(point: Point) -> Point:
+        if (tree := point.upper.tree) is None or (chunks := tree.chunks.detached()) is tree.chunks:
+            return point
+        return replace(point, upper=replace(point.upper, tree=replace(tree, chunks=chunks)))
+
+    points, unfinished = tuple(map(detach, certificate.points)), tuple(map(detach, certificate.unfinished))
+    unchanged = (points, unfinished) == (certificate.points, certificate.unfinished)
+    return certificate if unchanged else replace(certificate, points=points, unfinished=unfinished)

@@ -1,0 +1,156 @@
+"""Encoding a proof as named members, and writing those as a zip archive. See docs/certificate.md."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import secrets
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from exactfl.certificate.claim import LowerBound, Point, Proof, UpperBound
+from exactfl.certificate.format.chunks import ChunkSource
+from exactfl.certificate.format.reader import FLOATS, FORMAT, INTEGERS, POOLS, VERSION, WORDS
+from exactfl.errors import StorageError
+from exactfl.numerics.rationals import rational
+
+MOST_LISTED = 64  # A longer array of floats or integers goes in a pool, and not in the JSON.
+_PIECE_BYTES = 1 << 24
+
+Part = bytes | np.ndarray | ChunkSource
+Members = dict[str, list[Part]]
+
+
+def _text(value: Any) -> Any:
+    """Rationals as hexadecimal `p/q`, in nested lists."""
+    if isinstance(value, np.ndarray):
+        return [_text(entry) for entry in value]
+    number = rational(value)
+    return f"{int(number.p):x}/{int(number.q):x}"
+
+
+def _header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    file = io.BytesIO()
+    npy.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
+    return file.getvalue()
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.members: Members = {"claim.json": []}
+        self._pools: dict[str, list[Part]] = {dtype: [] for dtype in POOLS}
+        self._sizes = dict.fromkeys(POOLS, 0)
+        self._slices: dict[int, Any] = {}  # An audit's points share their directions.
+
+    def array(self, name: str, array: np.ndarray, dtype: str) -> None:
+        self.members[f"{name}.npy"] = [_header(dtype, array.shape), np.asarray(array, dtype)]
+
+    def numbers(self, array: np.ndarray, dtype: str = FLOATS) -> Any:
+        if array.dtype == object or array.size <= MOST_LISTED:
+            return _text(array) if dtype == FLOATS else array.tolist()
+        if id(array) not in self._slices:
+            self._slices[id(array)] = {"start": self._sizes[dtype], "shape": array.shape}
+            self._pools[dtype].append(np.asarray(array, dtype))
+            self._sizes[dtype] += array.size
+        return self._slices[id(array)]
+
+    def lower(self, lower: LowerBound) -> dict[str, Any]:
+        directions, members = self.numbers(lower.directions), self.numbers(lower.members, INTEGERS)
+        return {"value": _text(lower.value), "directions": directions, "members": members}
+
+    def _upper(self, upper: UpperBound, number: int) -> dict[str, Any]:
+        entry: dict[str, Any] = {"value": _text(upper.value), "rule": upper.rule}
+        if upper.rule == "nearby":
+            entry["source"] = upper.source
+        if upper.partners is not None:
+            entry["partners"] = self.numbers(upper.partners, INTEGERS)
+        if tree := upper.tree:
+            entry |= {"radius": _text(tree.radius), "unit": tree.unit}
+            entry["residual"] = _text(tree.frame.residual) if tree.frame else None
+            self.array(f"exponents{number}", tree.exponents, INTEGERS)
+            self.array(f"chunks{number}", index := tree.chunks.index, INTEGERS)
+            if tree.frame:
+                self.array(f"frame{number}", tree.frame.rows, FLOATS)
+                self.array(f"projection{number}", tree.frame.projection, FLOATS)
+            self.members[f"words{number}.npy"] = [_header(WORDS, (int(index[:, 2].sum()),)), tree.chunks]
+        return entry
+
+    def points(self, points: Iterable[Point], first: int = 0) -> list[dict[str, Any]]:
+        return [
+            {"mu": self.numbers(point.mu), "lower": self.lower(point.lower), "upper": self._upper(point.upper, number)}
+            for number, point in enumerate(points, first)
+        ]
+
+    def finish(self, claim: dict[str, Any]) -> Members:
+        for dtype, parts in self._pools.items():
+            if parts:
+                self.members[f"{POOLS[dtype]}.npy"] = [_header(dtype, (self._sizes[dtype],)), *parts]
+        return self.members | {"claim.json": [json.dumps(claim).encode()]}
+
+
+def members_of(proof: Proof, cuts: np.ndarray, unfinished: tuple[Point, ...]) -> Members:
+    encoder, description = _Encoder(), proof.description
+    encoder.array("block_means", proof.block_means, FLOATS)
+    encoder.array("matrix", description.matrix, FLOATS)
+    encoder.array("bounds", description.bounds, FLOATS)
+    encoder.array("basis", description.basis, INTEGERS)
+    if (blocks := proof.blocks) is not None:  # There may be billions, so they are not copied just to lose their sign.
+        encoder.array("blocks", blocks.view(np.uint32) if blocks.dtype == np.int32 else blocks, WORDS)
+    claim = {
+        "format": FORMAT,
+        "version": VERSION,
+        "set": description.kind,
+        "trim": int(proof.trim),
+        "columns": proof.columns,
+        "minimum": None if proof.minimum is None else encoder.lower(proof.minimum),
+        "points": encoder.points(proof.points),
+    }
+    if cuts.size or unfinished:
+        claim["hints"] = {"cuts": encoder.numbers(cuts), "unfinished": encoder.points(unfinished, len(proof.points))}
+    return encoder.finish(claim)
+
+
+def pieces_of(part: Part) -> Iterator[Any]:
+    """A part's bytes, a few megabytes at a time."""
+    if isinstance(part, bytes):
+        yield part
+    elif isinstance(part, ChunkSource):
+        yield from (chunk.words.data.cast("B") for chunk in part)
+    elif part.size:
+        rows = max(_PIECE_BYTES // part[0].nbytes, 1)
+        yield from (part[start : start + rows].ravel().data.cast("B") for start in range(0, len(part), rows))
+
+
+@contextmanager
+def saving_to(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """The file that a path leads to. A failure to write it becomes a StorageError."""
+    target = Path(os.path.realpath(path))
+    try:
+        if os.path.exists(target) and not os.path.isfile(target):
+            raise OSError("it is not a regular file")
+        yield target
+    except OSError as error:
+        raise StorageError(f"cannot save the certificate to {os.fspath(path)}: {error.strerror or error}") from error
+
+
+def write_zip(members: Members, path: str | os.PathLike[str]) -> None:
+    with saving_to(path) as target:
+        draft = target.with_name(f".exactfl-{secrets.token_hex(8)}.tmp")
+        try:
+            with open(draft, "xb") as file:
+                with zipfile.ZipFile(file, "w") as archive:
+                    for name, parts in members.items():  # With no date, so that equal proofs give equal files.
+                        with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                            member.writelines(piece for part in parts for piece in pieces_of(part))
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
