@@ -30,6 +30,7 @@ def run(tmp_path, monkeypatch, capsys):
     np.savetxt("matrix.txt", MATRIX)
 
     def run(command, code=0):
+        capsys.readouterr()
         found = main([*command.split(), "--json"])
         report = strict_json(capsys.readouterr().out)
         assert found == code, report
@@ -76,7 +77,8 @@ def test_options_reach_the_library(run):
     S = exactfl.Ellipsoid.ball(2)
     report = run("solve sites.csv --columns a,b --blocks site --set ball --certificate proof.npz")
     assert report["mu"] == exactfl.solve(frame, S, blocks=np.arange(60) % 11).mu.tolist()
-    assert run("verify proof.npz --data sites.csv")["data_checked"]
+    assert run("verify proof.npz --data sites.csv --columns a,b --blocks site")["blocks_checked"]
+    assert "with --columns" in run("verify proof.npz --data sites.csv", code=4)["error"]
     report = run("solve rows.npy --K 9 --seed 3 --objective interquartile --set ball")
     assert report["mu"] == exactfl.solve(frame, S, 9, rng=3, objective="interquartile").mu.tolist()
 
@@ -85,6 +87,15 @@ def test_exact_values_are_fractions(run):
     Path("triangle.csv").write_text("0,0\n1,0\n0,1\n")
     report = run("solve triangle.csv --K 3 --set box --exact")
     assert (report["exact_value"], report["exact_mu"]) == ("1/3", ["1/3", "1/3"])
+
+
+@pytest.mark.parametrize("checker", ["", "--reference"])
+def test_verify_shows_the_rational_point_apart_from_its_rounding(run, checker):
+    np.save("far.npy", np.array([[0, 0], [2, 0], [0, 2]]) + 2.0**53)
+    main(["solve", "far.npy", "--K", "3", "--set", "box", "--exact", "--certificate", "proof.npz"])
+    claim = run(f"verify proof.npz {checker}")
+    assert (claim["exact_value"], claim["exact_mu"]) == ("2/3", [f"{3 * 2**53 + 2}/3"] * 2)
+    assert claim["mu"] == [2.0**53] * 2 and claim["upper"] >= 2
 
 
 def test_an_overflowing_bound_is_still_json(run):
@@ -126,6 +137,127 @@ def test_invalid_certificates(run):
     for command in ("proof.npz --set ball", "proof.npz --data other.npy", "cut.npz", "data.csv"):
         assert run(f"verify {command}", code=4)["status"] == "invalid"
     assert run("audit cut.npz data.csv", code=4)["status"] == "invalid"
+
+
+def test_verify_ties_a_proof_to_the_blocks_and_the_objective(run):
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(40, 2)))
+    np.save("wide.npy", np.ones((40, 3)))
+    run("solve rows.npy --K 9 --seed 3 --objective interquartile --set box --certificate proof.npz")
+    claim = run("verify proof.npz")
+    assert (claim["objective"], claim["smallest_block"], claim["largest_block"]) == ("interquartile", 4, 5)
+    assert not claim["blocks_checked"]
+    right = "verify proof.npz --data rows.npy --K 9 --seed 3 --objective interquartile"
+    assert run(right)["blocks_checked"] and run(f"{right} --set box")["set_checked"]
+    for wrong, cause in [
+        ("--seed 4", "other blocks"),
+        ("--K 8", "other blocks"),
+        ("--objective median", "another objective"),
+        ("--set ball", "another set"),
+        ("--data wide.npy", "other data"),
+        ("--data wide.npy --set box", "other data"),
+        ("--columns 2,1", "other data"),
+    ]:
+        assert cause in run(f"{right} {wrong}", code=4)["error"]
+    assert "objective" in run("verify proof.npz --objective median", code=4)["error"]
+    assert "--data" in run("verify proof.npz --K 9", code=2)["error"]
+    assert "--K" in run("verify proof.npz --data rows.npy --seed 3", code=2)["error"]
+
+
+def test_outliers_made_into_singletons_are_shown_and_refused(run):
+    X = np.r_[np.full((4, 1), 1e6), np.random.default_rng(0).normal(size=(96, 1))]
+    np.save("rows.npy", X)
+    exactfl.solve(X, exactfl.Polytope.box(1), blocks=np.minimum(np.arange(100), 4)).certificate.save("proof.npz")
+    claim = run("verify proof.npz --data rows.npy")
+    assert (claim["mu"], claim["smallest_block"], claim["largest_block"]) == ([1e6], 1, 96)
+    run("verify proof.npz --data rows.npy --K 5", code=4)
+
+
+D = pd.DataFrame([(13, 7), (22, 1), (15, 5), (19, 14), (12, 2)])
+NAMED = D.set_axis(["a", "b"], axis=1)
+PLAIN = NAMED.to_csv(index=False)
+
+
+def answer(report):
+    return report["mu"], report["upper"], [estimate["mu"] for estimate in report.get("estimates", ())]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (D.to_csv(index=False), "--header"),
+        (D.assign(kind="x").to_csv(index=False), "--header"),
+        (D.astype(float).to_csv(index=False, sep="\t"), "--header"),
+        (D.assign(kind=list("vwxyz")).to_csv(index=False, header=False), "--no-header"),
+        ("Results,2024\n" + PLAIN, "--skip-lines 1"),
+        ("Site,north\n" + PLAIN, "--skip-lines 1"),
+        ("# Exported on Monday\n" + D.to_csv(index=False, header=False), "--skip-lines 1"),
+        (NAMED.astype(float).to_csv(index=False, sep=";", decimal=","), "--decimal-comma"),
+        (NAMED.set_axis([1, 1, 2, 2, 3]).to_csv(), "--row-names"),
+        (PLAIN.removeprefix("a").replace("12,", "12.0,"), "--no-row-names"),
+        (PLAIN + "5,NA\n,3\n", "--drop-incomplete"),
+        (NAMED.assign(cost="$5").to_csv(index=False), "--columns|1-2"),
+        (PLAIN.replace(",", ":"), "--separator|:"),
+    ],
+)
+def test_following_the_advice_gives_the_right_answer(run, text, advice):
+    """What follows a bar is the value that the user has to supply."""
+    Path("table.csv").write_text(text)
+    command = "solve table.csv --K 5 --set box"
+    assert advice.split("|")[0] in run(command, code=2)["error"]
+    assert run(f"{command} {advice.replace('|', ' ')}")["upper"] == pytest.approx(0.68)
+
+
+def test_a_series_has_a_header_that_is_no_row(run):
+    D[0].rename(None).to_csv("series.csv", index=False)
+    assert "--header" in run("solve series.csv --K 5 --set box", code=2)["error"]
+    assert run("solve series.csv --K 5 --set box --header")["mu"] == [15]
+    assert run("solve series.csv --K 6 --set box --no-header")["N"] == 6
+    D[0].rename(None).to_csv("series.csv")
+    assert run("solve series.csv --K 5 --set box")["mu"] == [15]
+
+
+@pytest.mark.parametrize(
+    ("command", "prefix", "values"),
+    [
+        (f"{SOLVE} --vertices FILE", "set-", [[0, 3], [1, 2], [2, 0]]),
+        (f"{SOLVE} --facets FILE", "set-", [[2, 1], [0, 3]]),
+        (f"{SOLVE} --facets matrix.txt --bounds FILE", "bounds-", [[2, 4]]),
+        (f"{SOLVE} --facets matrix.txt --bounds FILE", "bounds-", [[2], [4]]),
+        ("audit proof.npz FILE", "", [[5, 6]]),
+        ("audit proof.npz FILE", "", [[5], [6]]),
+    ],
+)
+def test_every_file_can_say_whether_it_has_a_header(run, command, prefix, values):
+    run(f"{SOLVE} --set box --certificate proof.npz")
+    np.save("clean.npy", values)
+    truth, command = answer(run(command.replace("FILE", "clean.npy"))), command.replace("FILE", "file.csv")
+    for settings in ({"index": False, "header": False}, {}):
+        pd.DataFrame(values).to_csv("file.csv", **settings)
+        assert answer(run(command)) == truth
+    pd.DataFrame(values).to_csv("file.csv", index=False)
+    assert f"--{prefix}header or --no-{prefix}header" in run(command, code=2)["error"]
+    assert answer(run(f"{command} --{prefix}header")) == truth
+
+
+def test_a_set_may_start_with_the_row_0_1(run):
+    Path("set.csv").write_text("0,1\n1,0\n")
+    found = run(f"{SOLVE} --vertices set.csv --no-set-header")
+    assert found["upper"] == pytest.approx(run(f"{SOLVE} --set cross")["upper"])
+
+
+def test_repeated_names_are_solved_and_verified(run):
+    Path("table.csv").write_text(PLAIN.replace("b", "a"))
+    assert run("solve table.csv --K 5 --set box --certificate proof.npz")["upper"] == pytest.approx(0.68)
+    run("verify proof.npz --data table.csv --columns 1-2 --K 5 --set box")
+
+
+def test_text_puts_the_bounds_first_and_shortens_long_vectors(run, capsys):
+    np.save("wide.npy", np.random.default_rng(0).normal(size=(3, 40)))
+    assert len(run("solve wide.npy --K 3 --set axes")["mu"]) == 40
+    main(["solve", "wide.npy", "--K", "3", "--set", "axes"])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines[:4]] == ["status", "lower", "upper", "gap"]
+    assert max(map(len, lines)) < 160 and "40 in all" in lines[4]
 
 
 @pytest.mark.parametrize(

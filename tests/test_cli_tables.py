@@ -15,10 +15,10 @@ DECIMAL_COMMAS = BODY.replace(",", ";").replace(".", ",")
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, columns=None, blocks=None, **layout):
+    def read(content, blocks=None, drop=False, **layout):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, Layout(**layout), columns=columns, blocks=blocks)
+        return read_table(path, Layout(**layout), blocks=blocks, drop=drop)
 
     return read
 
@@ -32,6 +32,9 @@ def read(tmp_path):
         lambda text: text.rstrip(),
         lambda text: text.replace(",", ";"),
         lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", "\t\t"),
+        lambda text: text.replace(",", "\t\t", 2).replace(",", "\t"),
+        lambda text: text.replace(",", " \t "),
         lambda text: text.replace(",", ", "),
         lambda text: "  " + text.replace(",", "   ").replace("\n", "\n  "),
         lambda text: text.replace("\n", "\r\n"),
@@ -57,6 +60,12 @@ def test_harmless_changes(read, header, change):
         ('"a" "b"\n"4" 1.5 -2\n"2" 0.1 1200.5\n"9" 7 3\n', "row names"),  # R's write.table
         (",0,1\n0,1.5,-2\n1,0.1,1200.5\n2,7,3\n", "row names"),  # pandas
         ("...1,a,b\n1,1.5,-2\n2,0.1,1200.5\n3,7,3\n", "row names"),  # readr
+        ("rownames,a,b\n1,1.5,-2\n2,0.1,1200.5\n3,7,3\n", "row names"),
+        ("Unnamed: 0,a,b\n0,1.5,-2\n1,0.1,1200.5\n2,7,3\n", "row names"),
+        ("a,b,kind\n" + BODY.replace("\n", ",x\n"), "no number: column 'kind'"),
+        (BODY.replace("\n", ",setosa\n"), "no number: column 3"),
+        ("day,a,b\n" + "".join(f"2024-01-05,{row}\n" for row in BODY.split()), "no number: column 'day'"),
+        ("id,a,b\n" + "".join(f"P0{row[0]},{row}\n" for row in BODY.split()), "no number: column 'id'"),
     ],
 )
 def test_what_is_set_aside_is_reported(read, text, note):
@@ -73,10 +82,9 @@ def test_what_is_set_aside_is_reported(read, text, note):
         ("Results,2024\n" + CLEAN, "title", {"skip_lines": 1}),
         ("a,2024\n" + BODY, "header or a row of data", {"header": True}),
         ("0,1\n" + BODY, "header or a row of data", {"header": True}),
-        ('"1",1.5,-2\n"2",0.1,1200.5\n"3",7,3\n', "row numbers", {"row_names": True}),
-        ("X,a,b\n1,1.5,-2\n2,0.1,1200.5\n3,7,3\n", "row numbers", {"row_names": True}),
+        ("2019,2020\n" + BODY, "header or a row of data", {"header": True}),
         (",b\n" + BODY, "row names or data", {"row_names": False}),
-        ("a,b,kind\n" + BODY.replace("\n", ",x\n"), "'kind'.*--columns", {"columns": ["a", "2"]}),
+        ("a,b,cost\n" + BODY.replace("\n", ",$5\n"), "'cost'.*--columns", {"columns": "a,2"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         (CLEAN.replace(",", "|"), "not a number", {"separator": "|"}),
     ],
@@ -101,14 +109,18 @@ def test_a_spoiled_first_row_is_not_taken_for_a_header(read, spoiled, rest):
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
-        ("a,a\n" + BODY, "several columns named 'a'"),
         (CLEAN + "\n4,\n", "line 6, column 'b': a value is missing"),
         (CLEAN + "1,200.5,4\n", "line 5, has 3 cells"),
         ("a,b\ncm,kg\n" + BODY, "line 2.*units"),
         ("a\n1,5\n2,5\n", "line 2, has 2 cells"),
         (CLEAN + "1e999,1\n", "'1e999' is not a finite"),
         (CLEAN + "nan,nan\n", "line 5, column 'a': a value is missing"),
-        ("a,b\n1.5,TRUE\n2.5,FALSE\n", "'TRUE' is not a number"),
+        ("a,b\n1.5,x\n2.5,3\n3.5,y\n", "line 2, column 'b': 'x' is not a number"),
+        ("a,b\n1.5,12 kg\n2.5,3 kg\n", "'12 kg' is not a number"),
+        ("name,a\nx,1\ny,2\nTotal,3\n", "'Total'"),
+        ("a b c\n1 2 3\n4 5\n6 7 8\n", "line 3, has 2 cells"),
+        ("a\tb\tc\n1\t2\t3\n4\t\t6\n", "line 3, column 'b': a value is missing"),
+        ("1\t\t2\n\t3\t4\n5\t6\t\n", "a value is missing"),
         (CLEAN + "1.5\x002,3\n", "NUL"),
         (CLEAN + '"1,2\n3,4\n', "EOF inside string"),
     ],
@@ -129,7 +141,7 @@ def test_a_fault_far_down_is_located(read, row, cause):
 
 def test_a_first_row_of_years_is_kept_but_reported(read):
     with pytest.warns(ExactFLWarning, match="--header"):
-        assert read("2019,2020\n" + "0.5,1.5\n" * 3).values[0].tolist() == [2019, 2020]
+        assert read("2010,2020\n" + "0.5,1.5\n" * 3).values[0].tolist() == [2010, 2020]
 
 
 def test_a_point_among_decimal_commas_is_not_guessed(read):
@@ -152,11 +164,53 @@ def test_block_labels_are_read_as_written(read, labels, blocks):
     assert table.blocks.tolist() == blocks
 
 
+@pytest.mark.parametrize("words", [("TRUE", "FALSE"), ("True", "False"), ("true", "0"), ('"TRUE"', " FALSE ")])
+@pytest.mark.parametrize("header", ["", "a,b\n"])
+def test_true_and_false_are_one_and_zero(read, header, words):
+    assert read(header + "1.5,{}\n2.5,{}\n".format(*words)).values.tolist() == [[1.5, 1], [2.5, 0]]
+
+
+def test_values_that_rise_are_data(read):
+    rows = [[year - 1949, year, 3 * year % 7] for year in range(1950, 1960)]
+    body = "".join(f"{number},{year},{calls}\n" for number, year, calls in rows)
+    with pytest.warns(ExactFLWarning, match="row names"):
+        assert read("rownames,year,calls\n" + body).values.tolist() == [row[1:] for row in rows]
+    with pytest.warns(ExactFLWarning, match="'dose' is used as data"):
+        assert read("dose,year,calls\n" + body).values.tolist() == rows
+    assert read("dose,year,calls\n" + body, row_names=True).names == ["year", "calls"]
+
+
+def test_incomplete_rows_are_dropped_and_counted_but_spoiled_ones_are_not(read):
+    text = "a,b,note,site\n1.5,-2,,x\nNA,1,ok,x\n0.1,1200.5,ok,y\n2,,ok,y\n4,4,ok,\n7,3,ok,z\n"
+    with pytest.warns(ExactFLWarning, match="dropped 3 of 6"):
+        table = read(text, columns="a,b", blocks="site", drop=True)
+    assert (table.values.tolist(), table.blocks.tolist(), table.dropped) == (VALUES, ["x", "y", "z"], 3)
+    for cell in ("oops", "inf"):
+        with pytest.raises(InvalidArgument, match=f"line 8, column 'a': '{cell}'"):
+            read(f"{text}{cell},1,ok,z\n", columns="a,b", drop=True)
+
+
+@pytest.mark.parametrize(
+    ("columns", "row"), [("2-4", [1, 2, 3]), ("5,2-3", [4, 1, 2]), ("b,4-5", [2, 3, 4]), (" 4 - 5, b", [3, 4, 2])]
+)
+def test_columns_count_the_files_own_and_names_may_repeat(read, columns, row):
+    assert read(",a,b,a,c\n0,1,2,3,4\n", columns=columns).values.tolist() == [row]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [("a", "position: 2, 4"), ("1-2", "row names"), ("4-6", "1 to 5"), ("3-2", "no column"), ("b,3", "twice")],
+)
+def test_columns_that_are_unclear(read, columns, cause):
+    with pytest.raises(InvalidArgument, match=cause):
+        read(",a,b,a,c\n0,1,2,3,4\n", columns=columns)
+
+
 def test_npy_files(tmp_path):
     path = tmp_path / "table.npy"
     np.save(path, np.array(VALUES))
-    assert read_table(path, Layout(), columns=["2"]).values.tolist() == [[-2.0], [1200.5], [3.0]]
-    assert read_table(path, Layout(), columns=["2", "1"]).values.tolist() == [row[::-1] for row in VALUES]
+    assert read_table(path, Layout(columns="2")).values.tolist() == [[-2.0], [1200.5], [3.0]]
+    assert read_table(path, Layout(columns="2,1")).values.tolist() == [row[::-1] for row in VALUES]
     path.write_bytes(path.read_bytes()[:-8])
     with pytest.raises(InvalidArgument, match="not a whole"):
         read_table(path, Layout())

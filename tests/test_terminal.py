@@ -1,4 +1,4 @@
-"""Long work at a real pseudo-terminal: the bar, and Ctrl-C."""
+"""Long work at a real pseudo-terminal: the bar, Ctrl-C and SIGTERM."""
 
 import json
 import os
@@ -20,7 +20,7 @@ PATIENCE = 300  # Seconds. It only keeps a broken test from hanging.
 
 
 @contextmanager
-def hard_solve(folder, *options):
+def hard_solve(folder, *options, sigint=signal.SIG_DFL):
     """The command on a problem that is out of reach, and the terminal that its standard error goes to."""
     np.save(folder / "hard.npy", np.random.default_rng(0).normal(size=(101, 20)))
     command = [sys.executable, "-m", "exactfl", "solve", "hard.npy", "--K", "101", "--set", "ball", "--threads", "1"]
@@ -32,7 +32,7 @@ def hard_solve(folder, *options):
         stdout=subprocess.PIPE,
         stderr=terminal,
         # A shell's background job inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, sigint),
     ) as process:
         os.close(terminal)
         try:
@@ -51,10 +51,16 @@ def watch(screen):
     return shown
 
 
-def test_a_bar_shows_and_ctrl_c_keeps_the_proof_so_far(tmp_path):
-    with hard_solve(tmp_path, "--certificate", "proof.npz", "--time-limit", "60") as (process, screen):
+@pytest.mark.parametrize(
+    ("signals", "sigint"),
+    [([signal.SIGINT], signal.SIG_DFL), ([signal.SIGTERM] * 2, signal.SIG_IGN)],
+    ids=["ctrl-c", "a background job under timeout"],
+)
+def test_a_bar_shows_and_a_signal_keeps_the_proof_so_far(tmp_path, signals, sigint):
+    with hard_solve(tmp_path, "--certificate", "proof.npz", "--time-limit", "60", sigint=sigint) as (process, screen):
         assert BAR.search(watch(screen))
-        process.send_signal(signal.SIGINT)
+        for number in signals:
+            process.send_signal(number)
         report = json.loads(process.communicate(timeout=PATIENCE)[0])
     assert (process.returncode, report["status"]) == (130, "interrupted")
     claim = exactfl.verify(tmp_path / "proof.npz", X=np.load(tmp_path / "hard.npy"))

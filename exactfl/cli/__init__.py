@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
+import signal
 import sys
+import threading
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -34,6 +38,7 @@ _EXIT_CODES = {
     "invalid": ExitCode.INVALID,
     "interrupted": ExitCode.INTERRUPTED,
 }
+_KEYWORD = re.compile(r"""(?<![^ `])(K|rank|columns|exact|search|time_limit|tol)=(True|\d+|["']\w+["'])?""")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,20 +47,59 @@ def main(argv: Sequence[str] | None = None) -> int:
     warned: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        warned.append(str(message))
-        print(f"exactfl: warning: {message}", file=sys.stderr)
+        warned.append(_in_options(str(message)))
+        print(f"exactfl: warning: {warned[-1]}", file=sys.stderr)
 
-    with warnings.catch_warnings():
+    with _sigterm_as_ctrl_c(), warnings.catch_warnings():
         warnings.simplefilter("always", ExactFLWarning)
         warnings.showwarning = show
         report = _run(argv)
     if "error" in report:
+        report["error"] = _in_options(report["error"])
         print(f"exactfl: {report['error']}", file=sys.stderr)
     if "--json" in argv:  # Read here, so that arguments which do not parse are reported in JSON too.
         print(as_json({"status": None, "mu": None, "lower": None, "upper": None} | report | {"warnings": warned}))
     elif "mu" in report:
         print(as_text(report))
     return int(_EXIT_CODES.get(report["status"], ExitCode.STOPPED))
+
+
+def _in_options(message: str) -> str:
+    """The library's advice, with its keywords spelt as options: `rank=5` becomes `--rank 5`."""
+
+    def option(match: re.Match[str]) -> str:
+        value = "" if match[2] in (None, "True") else " " + match[2].strip("'\"")
+        return f"--{match[1].replace('_', '-')}{value}"
+
+    return _KEYWORD.sub(option, message)
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """A scheduler's SIGTERM ends the work with the bounds so far."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    terminated = False
+
+    def interrupt(*_: Any) -> None:
+        if terminated or before[signal.SIGINT] != signal.SIG_IGN:  # A background job goes on ignoring Ctrl-C.
+            raise KeyboardInterrupt
+
+    def terminate(*_: Any) -> None:
+        nonlocal terminated
+        if not terminated:  # `timeout` sends two, and the second would lose the answer.
+            terminated = True
+            signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _run(argv: Sequence[str]) -> Report:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from exactfl.cli.inputs import NAMED_SETS, SET_FILES
 from exactfl.errors import InvalidArgument
 
-_EPILOGUE = "Exit codes: 0 optimal or valid, 1 failed, 2 bad input, 3 stopped early, 4 invalid proof, 130 Ctrl-C."
+_EPILOGUE = "Exit codes: 0 optimal or valid, 1 failed, 2 bad input, 3 stopped early, 4 invalid proof, 130 interrupted."
 
 
 class _Parser(ArgumentParser):
@@ -40,31 +40,26 @@ def build_parser() -> ArgumentParser:
 
 def _add_solve(command: ArgumentParser) -> None:
     command.add_argument("data", type=Path, help="a text table or a .npy file, with a row for each observation")
-    command.add_argument("--K", "-K", type=int, help="the number of blocks")
-    command.add_argument("--blocks", metavar="COLUMN", help="in place of --K, the column that holds each row's block")
-    command.add_argument("--seed", type=int, default=0, help="of the shuffle that makes the blocks (default: 0)")
-    command.add_argument("--objective", choices=["median", "interquartile"], default="median", help="default: median")
     command.add_argument("--search", choices=["complete", "local"], default="complete", help="local is fast and loose")
     command.add_argument("--exact", action="store_true", help="also find the optimum in rationals")
     command.add_argument("--solver", metavar="NAME", help="a cvxpy solver to use in place of HiGHS")
     command.add_argument("--progress", action=BooleanOptionalAction, help="default: a bar on long work at a terminal")
     _add_search(command, tol=1e-9)
-    _add_set(command, required=True)
-    _add_layout(command, "the data")
+    _add_problem(command, "the problem", needs_set=True)
 
 
 def _add_verify(command: ArgumentParser) -> None:
     command.add_argument("proof", type=Path, help="a saved certificate")
     command.add_argument("--data", type=Path, metavar="FILE", help="also check that the proof is about these rows")
-    _add_set(command, required=False)
-    _add_layout(command, "the data")
+    command.add_argument("--reference", action="store_true", help="use the short, slow checker in plain fractions")
+    _add_problem(command, "the problem that the proof must be about, as it was given to solve", needs_set=False)
 
 
 def _add_audit(command: ArgumentParser) -> None:
     command.add_argument("proof", type=Path, help="the certificate of a solve")
     command.add_argument("estimates", type=Path, help="a text table or a .npy file, with a row for each estimate")
     _add_search(command, tol=1e-6)
-    _add_layout(command, "the estimates")
+    _add_layout(command.add_argument_group("reading the estimates"))
 
 
 def _add_search(command: ArgumentParser, tol: float) -> None:
@@ -73,9 +68,15 @@ def _add_search(command: ArgumentParser, tol: float) -> None:
     command.add_argument("--time-limit", type=float, metavar="SECONDS", help="stop then, with the best proof so far")
 
 
-def _add_set(command: ArgumentParser, required: bool) -> None:
+def _add_problem(command: ArgumentParser, title: str, needs_set: bool) -> None:
+    group = command.add_argument_group(title)
+    group.add_argument("--K", "-K", type=int, help="the number of blocks")
+    group.add_argument("--blocks", metavar="COLUMN", help="in place of --K, the column that holds each row's block")
+    group.add_argument("--seed", type=int, help="of the shuffle that makes the blocks (default: 0)")
+    group.add_argument("--objective", choices=["median", "interquartile"], help="default: median")
+
     group = command.add_argument_group("the set S, by name or from a file")
-    choice = group.add_mutually_exclusive_group(required=required)
+    choice = group.add_mutually_exclusive_group(required=needs_set)
     choice.add_argument(
         "--set",
         choices=list(NAMED_SETS),
@@ -84,14 +85,39 @@ def _add_set(command: ArgumentParser, required: bool) -> None:
     for name, meaning in SET_FILES.items():
         choice.add_argument(f"--{name}", type=Path, metavar="FILE", help=meaning)
     group.add_argument("--bounds", type=Path, metavar="FILE", help="b for --facets, one for each row (default: 1)")
+    group.add_argument("--rank", type=int, metavar="R", help="the rank of a set that is flat up to rounding")
+
+    group = command.add_argument_group(
+        "reading the data",
+        "All but --drop-incomplete have twins for the set's file and for the bounds, such as --set-header, "
+        "--no-set-header and --bounds-skip-lines.",
+    )
+    group.add_argument("--drop-incomplete", action="store_true", help="drop rows with missing values, and count them")
+    for prefix in ("", "set-", "bounds-"):
+        _add_layout(group, prefix)
 
 
-def _add_layout(command: ArgumentParser, table: str) -> None:
-    group = command.add_argument_group(f"reading {table}")
-    group.add_argument("--columns", metavar="A,B,C", help="use only these: names, or positions counted from 1")
-    group.add_argument("--header", action=BooleanOptionalAction, help="whether the first row holds names")
-    group.add_argument("--row-names", action=BooleanOptionalAction, help="whether the first column holds names")
-    group.add_argument("--skip-lines", type=int, default=0, metavar="N", help="ignore the first N lines")
-    group.add_argument("--separator", metavar="CHARACTER", help="default: the tab, semicolon, comma or space in use")
-    group.add_argument("--decimal-comma", action="store_true", help="read 1,5 as 1.5")
-    group.add_argument("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
+def _add_layout(group: Any, prefix: str = "") -> None:
+    def add(name: str, meaning: str, **settings: Any) -> None:
+        group.add_argument(f"--{prefix}{name}", help=SUPPRESS if prefix else meaning, **settings)
+
+    add("columns", "use only these: names, positions counted from 1, or ranges", metavar="A,2,4-6")
+    add("header", "whether the first row holds names", action=BooleanOptionalAction)
+    add("row-names", "whether the first column holds names", action=BooleanOptionalAction)
+    add("skip-lines", "ignore the first N lines", type=_count, default=0, metavar="N")
+    add("separator", "default: the tab, semicolon, comma or space in use", type=_separator, metavar="CHARACTER")
+    add("decimal-comma", "read 1,5 as 1.5", action="store_true")
+    add("encoding", "default: UTF-8", default="utf-8-sig", metavar="NAME")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be a whole number from 0, not {text!r}")
+    return int(text)
+
+
+def _separator(text: str) -> str:
+    mark = text.replace("\\t", "\t")
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '."+-\r\n':
+        raise ArgumentTypeError(f"must be one ASCII character that is no part of a number, not {text!r}")
+    return mark

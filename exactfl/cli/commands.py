@@ -7,9 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 import exactfl
+from exactfl.analysis.subject import check_data_and_set
 from exactfl.analysis.verification import claim_of
-from exactfl.cli.inputs import check_output, read_estimates, read_rows, read_set
+from exactfl.certificate.format.objectives import TRIMS, objective_of
+from exactfl.cli.inputs import check_output, read_data, read_estimates, read_set
 from exactfl.cli.output import Report
+from exactfl.cli.tables import FileMatrix
+from exactfl.sets import SymmetricSet, from_description
 
 
 def solve(options: Namespace) -> Report:
@@ -17,37 +21,49 @@ def solve(options: Namespace) -> Report:
     if options.K is None and options.blocks is None:
         raise exactfl.InvalidArgument("Give --K, the number of blocks, or --blocks, the column of block labels.")
     check_output(options)
-    table = read_rows(options.data, options, blocks=options.blocks)
+    table = read_data(options)
+    assert table is not None
     S = read_set(options, table.values.shape[1], table.names)
     assert S is not None
-    problem = exactfl.Problem(
-        table.labelled(), S, options.K, objective=options.objective, blocks=table.blocks, rng=options.seed
-    )
+    problem = _problem(options, table, S)
     settings = _pick(options, "tol", "time_limit", "threads", "solver", "search", "exact", "progress")
     result = _so_far(lambda: problem.solve(**settings))
     return (
         {"status": result.status, "columns": table.names}
         | _pick(result, "mu", "lower", "upper", "gap", "exact_mu", "exact_value")
         | _pick(problem, "objective", "N", "K", "trim")
-        | {"set": problem.S.description.kind, "seconds": round(result.statistics.seconds, 3)}
+        | {"dropped": table.dropped, "set": problem.S.description.kind, "seconds": round(result.statistics.seconds, 3)}
         | _save(result.certificate, options)
     )
 
 
 def verify(options: Namespace) -> Report:
-    """Check a certificate, and that it is about the data and the set, if they are given."""
+    """Check a certificate, and that it is about as much of the problem as the options give."""
     certificate = exactfl.Certificate.load(options.proof)
     d, names = _coordinates(certificate)
-    X = read_rows(options.data, options, expected=names).labelled() if options.data else None
-    S = read_set(options, d, names)
-    claim = exactfl.verify(certificate, X=X, S=S, threads=options.threads)
-    closed = claim.exact_lower == claim.exact_upper
+    table = read_data(options)
+    X = None if table is None else table.labelled()
+    S = read_set(options, d, names) if table is None else read_set(options, table.values.shape[1], table.names or names)
+    subject: dict[str, Any] = {"X": X, "S": S}
+    if table is not None and (options.K is not None or options.blocks is not None):
+        if S is None:
+            check_data_and_set(certificate, X, None)  # Other columns make the proof invalid, and are no bad input.
+        own_set = from_description(certificate.description, certificate.columns) if S is None else S
+        subject = {"problem": _problem(options, table, own_set)}
+    elif options.objective:
+        _check_objective(certificate, options.objective)
+    checker: Any = "reference" if options.reference else "compiled"
+    claim = exactfl.verify(certificate, **subject, checker=checker, threads=options.threads)
+    rational = claim.exact_value is not None or claim.exact_mu != tuple(claim.mu.tolist())
     return (
-        {"status": "valid", "about": claim.about, "columns": names}
+        {"status": "valid", "about": claim.about, "columns": claim.columns and list(map(str, claim.columns))}
         | _pick(claim, "mu", "lower", "upper")
-        | {"gap": claim.upper - claim.lower, "exact_value": claim.exact_upper if closed else None}
-        | {"K": len(claim.block_means), "trim": claim.trim, "set": certificate.description.kind}
-        | {"data_checked": X is not None, "set_checked": S is not None}
+        | {"gap": claim.upper - claim.lower}
+        | {"exact_mu": claim.exact_mu if rational else None, "exact_value": claim.exact_value}
+        | {"objective": options.objective or claim.objective, "K": len(claim.block_means)}
+        | _pick(claim, "trim", "smallest_block", "largest_block")
+        | {"set": certificate.description.kind, "data_checked": X is not None, "set_checked": S is not None}
+        | {"blocks_checked": "problem" in subject, "dropped": table.dropped if table else None}
         | _estimates(claim)
     )
 
@@ -62,10 +78,21 @@ def audit(options: Namespace) -> Report:
     claim = claim_of(found.certificate)
     return (
         {"status": found.status, "columns": names}
-        | _pick(claim, "mu", "lower", "upper")
+        | _pick(claim, "mu", "lower", "upper", "objective", "smallest_block", "largest_block")
         | _estimates(claim)
         | _save(found.certificate, options)
     )
+
+
+def _problem(options: Namespace, table: FileMatrix, S: SymmetricSet) -> exactfl.Problem:
+    objective, seed = options.objective or "median", options.seed or 0
+    return exactfl.Problem(table.labelled(), S, options.K, objective=objective, blocks=table.blocks, rng=seed)
+
+
+def _check_objective(certificate: exactfl.Certificate, objective: str) -> None:
+    K, trim = len(certificate.block_means), certificate.trim
+    if trim != TRIMS[objective](K):
+        raise exactfl.InvalidCertificate(f"the certificate's objective is {objective_of(K, trim)}, not {objective}")
 
 
 def _so_far(work: Callable[[], Any]) -> Any:
@@ -84,6 +111,8 @@ def _save(certificate: exactfl.Certificate, options: Namespace) -> Report:
         certificate.save(options.certificate)
     except exactfl.StorageError as error:
         return {"status": "failed", "certificate": None, "error": str(error)}
+    except KeyboardInterrupt:
+        return {"status": "interrupted", "certificate": None, "error": "Interrupted while saving the certificate."}
     return {"certificate": str(options.certificate)}
 
 

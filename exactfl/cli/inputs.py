@@ -6,11 +6,13 @@ import re
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from exactfl.cli.cells import Layout
-from exactfl.cli.tables import Table, read_table
+from exactfl.cli.tables import FileMatrix, read_table
+from exactfl.data.labels import matching_order
 from exactfl.errors import InvalidArgument
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope, SymmetricSet
 
@@ -30,45 +32,53 @@ SET_FILES = {
 _DEFAULT_NAME = re.compile(r"(?:V|X|x|Var|Column)?(\d+)")  # As R, Julia and MATLAB number rows and columns.
 
 
-def read_rows(path: Path, options: Namespace, **choices: Any) -> Table:
-    """The command's main table, which is the one that the options on layout are about."""
-    layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
-    columns = None if options.columns is None else [name.strip() for name in options.columns.split(",")]
-    return read_table(path, layout, columns=columns, **choices)
+def read_data(options: Namespace) -> FileMatrix | None:
+    """The observations, if they are given, and their block labels. `solve` and `verify` read them alike."""
+    if options.seed is not None and options.K is None and options.blocks is None:
+        raise InvalidArgument("--seed goes with --K.")
+    if options.data is None:
+        if options.K is not None or options.blocks or options.drop_incomplete or _layout(options) != Layout():
+            raise InvalidArgument("--K, --blocks and the options for reading the data go with --data.")
+        return None
+    return read_table(options.data, _layout(options), blocks=options.blocks, drop=options.drop_incomplete)
 
 
 def read_set(options: Namespace, d: int, names: Sequence[str] | None) -> SymmetricSet | None:
     """The set that the options give, if any, for data with these d columns."""
+    kind = next((kind for kind in SET_FILES if getattr(options, kind)), None)
     if options.bounds and not options.facets:
         raise InvalidArgument("--bounds goes with --facets.")
+    if kind is None and (options.rank is not None or _layout(options, "set-") != Layout("set-")):
+        raise InvalidArgument("--rank and the --set-… options go with a set that is read from a file.")
+    if not options.bounds and _layout(options, "bounds-") != Layout("bounds-"):
+        raise InvalidArgument("The --bounds-… options go with --bounds.")
     if options.set:
         return NAMED_SETS[options.set](d)
-    kind = next((kind for kind in SET_FILES if getattr(options, kind)), None)
     if kind is None:
         return None
     path = getattr(options, kind)
-    table = _read_plain(path)
+    table = read_table(path, _layout(options, "set-"))
     columns, rows = _own_names(table.names, names), _own_names(table.row_names, names)
     if kind == "factor" and rows is None and columns and set(columns) == set(names or ()):
         raise InvalidArgument(f"The rows of --factor are the coordinates, but {path} has their names on its columns.")
-    matrix = Table(table.values, columns, rows if kind in ("factor", "metric") else None).labelled()
-    bounds = _read_plain(options.bounds).values.squeeze() if options.bounds else 1
-    builders: dict[str, Callable[[], SymmetricSet]] = {
-        "facets": lambda: Polytope(matrix, bounds),
-        "vertices": lambda: Polytope.from_vertices(matrix),
-        "factor": lambda: Ellipsoid(factor=matrix),
-        "metric": lambda: Ellipsoid(metric=matrix),
-        "finite": lambda: FiniteSet(matrix),
+    matrix = FileMatrix(table.values, columns).labelled(rows if kind in ("factor", "metric") else None)
+    bounds = _read_bounds(options, rows) if options.bounds else 1
+    builders: dict[str, Callable[..., SymmetricSet]] = {
+        "facets": partial(Polytope, matrix, bounds),
+        "vertices": partial(Polytope.from_vertices, matrix),
+        "factor": partial(Ellipsoid, factor=matrix),
+        "metric": partial(Ellipsoid, metric=matrix),
+        "finite": partial(FiniteSet, matrix),
     }
     try:
-        return builders[kind]()
+        return builders[kind](**({} if options.rank is None else {"rank": options.rank}))
     except InvalidArgument as error:
         raise InvalidArgument(f"{path}: {error}") from error
 
 
 def read_estimates(options: Namespace, d: int, names: Sequence[str] | None) -> Any:
     """An estimate in each row. A single column of d numbers, as R and numpy write a vector, is one estimate."""
-    table = read_rows(options.estimates, options, expected=names)
+    table = read_table(options.estimates, _layout(options), expected=names or ())
     values, labels = table.values, table.names
     if d > 1 and values.shape == (d, 1):
         values, labels = values.T, table.row_names
@@ -76,7 +86,7 @@ def read_estimates(options: Namespace, d: int, names: Sequence[str] | None) -> A
         raise InvalidArgument(
             f"{options.estimates} has {len(values)} rows of {values.shape[1]} numbers, but an estimate has {d}."
         )
-    return Table(values, _own_names(labels, names) if d > 1 else None).labelled()
+    return FileMatrix(values, _own_names(labels, names) if d > 1 else None).labelled()
 
 
 def check_output(options: Namespace) -> None:
@@ -91,19 +101,22 @@ def check_output(options: Namespace) -> None:
             raise InvalidArgument(f"--certificate {target} would overwrite the input {path}. Choose another name.")
 
 
-def _read_plain(path: Path) -> Table:
-    try:
-        return read_table(path, Layout())
-    except InvalidArgument as error:
-        raise InvalidArgument(
-            f"{error} (Options on reading do not apply to a set's file: edit it, with numbers like 1.0, or use .npy.)"
-        ) from error
+def _layout(options: Namespace, prefix: str = "") -> Layout:
+    return Layout(prefix, *(getattr(options, prefix.replace("-", "_") + field.name) for field in fields(Layout)[1:]))
+
+
+def _read_bounds(options: Namespace, facets: Sequence[str] | None) -> Any:
+    """A row or a column of bounds, matched to the facets by name if both have names."""
+    table = read_table(options.bounds, _layout(options, "bounds-"))
+    labels = _own_names(table.row_names if table.values.shape[1] == 1 else table.names, facets)
+    order = matching_order(labels, facets, str(options.bounds)) if 1 in table.values.shape else None
+    return table.values.squeeze() if order is None else table.values.ravel()[order]
 
 
 def _own_names(labels: Sequence[str] | None, names: Sequence[str] | None) -> Sequence[str] | None:
     """The labels, unless they only number the coordinates and are not the data's own names."""
     if labels is None or set(labels) == set(names or ()):
-        return labels
+        return labels if labels is None else list(labels)
     numbers = [int(match[1]) if (match := _DEFAULT_NAME.fullmatch(label)) else None for label in labels]
     counting = any(numbers == list(range(first, first + len(labels))) for first in (0, 1))
-    return None if counting else labels
+    return None if counting else list(labels)

@@ -10,7 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from exactfl.data.text import plain
+
 Report = dict[str, Any]
+
+_FIRST = ("status", "lower", "upper", "gap", "excess_lower", "excess_upper")
+_MOST_ENTRIES, _MOST_CHARACTERS = 10, 60
 
 
 def as_json(report: Report) -> str:
@@ -19,7 +24,7 @@ def as_json(report: Report) -> str:
 
 
 def as_text(report: Report) -> str:
-    """A line for each field that has a value, in characters that standard output can encode."""
+    """A line for each field that has a value, the status and bounds first, with long values shortened."""
     text = "\n".join(_lines(_plain(report, infinite="inf")))
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
@@ -27,13 +32,22 @@ def as_text(report: Report) -> str:
 
 def _lines(report: Report) -> list[str]:
     lines = []
-    for name, value in report.items():
+    for name, value in {**dict.fromkeys(_FIRST), **report}.items():
         if name == "estimates":
-            for number, estimate in enumerate(value, 1):
+            for number, estimate in enumerate(report[name], 1):
                 lines += [f"estimate {number}", *(f"  {line}" for line in _lines(estimate))]
         elif value is not None and name != "error":
-            lines.append(f"{name:<14} {', '.join(map(str, value)) if isinstance(value, list) else value}")
+            lines.append(f"{name:<14} {_shortened(value) if name != 'certificate' else plain(value)}")
     return lines
+
+
+def _shortened(value: Any) -> str:
+    if not isinstance(value, list):
+        text = plain(value)
+        return text if len(text) <= _MOST_CHARACTERS else f"{text[:20]}... ({len(text)} characters)"
+    if len(value) <= _MOST_ENTRIES:
+        return ", ".join(map(_shortened, value))
+    return f"{_shortened(value[:3])}, ..., {_shortened(value[-2:])} ({len(value)} in all: see --json)"
 
 
 def _plain(value: Any, infinite: str | None) -> Any:
