@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.data.arrays import KeepsReadOnly, as_floats, as_matrix, as_vectors, read_only
+from exactfl.data.arrays import KeepsReadOnly, as_floats, as_matrix, as_vectors, read_only, refuse_masked
 from exactfl.data.covariance import covariance_root
 from exactfl.data.labels import Labels, labels_of, matching_order
 from exactfl.data.limits import MAX_DIMENSION, MAX_MAGNITUDE
@@ -55,6 +55,7 @@ class Sample(KeepsReadOnly):
 
     def __post_init__(self) -> None:
         X = as_matrix(self.X, "X").copy()
+        refuse_masked(self.outliers, "outliers")
         outliers = np.zeros(len(X), dtype=bool) if self.outliers is None else np.array(self.outliers)
         if outliers.shape != (len(X),) or outliers.dtype != bool:
             raise InvalidArgument(f"outliers must hold True or False for each of the {len(X)} rows.")

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from exactfl.data.arrays import KeepsReadOnly, as_vectors, read_only
-from exactfl.data.blocks import average, labelled_blocks, shuffled_blocks
+from exactfl.data.blocks import TRIMMED_SHARES, average, labelled_blocks, shuffled_blocks, trim_of, trimmed_share
 from exactfl.data.labels import Labels, check_same_rows, first_named, is_frame
 from exactfl.data.limits import check_block_means
+from exactfl.data.outliers import warn_if_spoiled
 from exactfl.data.rows import Rows, is_dask
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 Objective = Literal["median", "interquartile"]
 
-_TRIMS: dict[str, Callable[[int], int]] = {"median": lambda K: (K - 1) // 2, "interquartile": lambda K: K // 4}
 _MOST_PICKLED_BYTES = 2**26
 
 
@@ -56,7 +56,7 @@ class Problem(KeepsReadOnly):
     trim: int
     objective: str
     columns: Labels | None
-    _X: Any
+    _rows: Rows | None
 
     def __init__(
         self,
@@ -68,15 +68,10 @@ class Problem(KeepsReadOnly):
         blocks: Any = None,
         rng: Any = 0,
     ) -> None:
-        if not isinstance(objective, str) or objective not in _TRIMS:
-            raise InvalidArgument(f"objective must be 'median' or 'interquartile', not {objective!r}.")
-        check_set(S)
+        share = trimmed_share(objective)
         X, labels = _split_off_labels(X, blocks)
         rows = Rows.of(X)
-        N, d = rows.array.shape
-        if d != S.d:
-            raise InvalidArgument(f"S has dimension {S.d}, but X has {d} columns (its shape is {N}×{d}).")
-        S = S.aligned_to(rows.columns)
+        (N, d), S = rows.array.shape, set_for(S, rows)
         blocks, K = _given_blocks(N, K, labels)
         check_block_means(K, d)
         S.check_blocks(K)
@@ -86,10 +81,10 @@ class Problem(KeepsReadOnly):
             S=S,
             blocks=blocks,
             block_means=average(rows, blocks, K),
-            trim=_TRIMS[objective](K),
+            trim=trim_of(K, share),
             objective=objective,
             columns=first_named(rows.columns, S.labels),
-            _X=rows.array,
+            _rows=rows,
         )
 
     @classmethod
@@ -97,8 +92,8 @@ class Problem(KeepsReadOnly):
         """The problem with these K×d block means, and any trim from 0 to (K − 1) // 2."""
         problem = cls(block_means, S, len(Rows.of(block_means).array))
         trim = as_integer(trim, "trim", 0, problem.trim)
-        objective = next((name for name, trim_of in _TRIMS.items() if trim_of(problem.K) == trim), "trimmed")
-        vars(problem).update(trim=trim, objective=objective, _X=problem.block_means)
+        names = (name for name, share in TRIMMED_SHARES.items() if trim_of(problem.K, share) == trim)
+        vars(problem).update(trim=trim, objective=next(names, "trimmed"), _rows=Rows.of(problem.block_means))
         return problem
 
     @property
@@ -122,9 +117,9 @@ class Problem(KeepsReadOnly):
 
         It is a view of the caller's data where possible. A pickle leaves out rows that take more than 64 MiB.
         """
-        if self._X is None:
+        if self._rows is None:
             raise InvalidArgument("X was too large to be pickled with this problem. Build the Problem again from X.")
-        return self._X
+        return self._rows.array
 
     def as_point(self, mu: Any, name: str = "mu", *, stack: bool = False) -> np.ndarray:
         """A checked, read-only float64 copy of `mu` in the order of `columns`.
@@ -160,9 +155,15 @@ class Problem(KeepsReadOnly):
             exact: Also find the optimum in rationals, with no gap. For polytopes and finite sets.
             progress: False for no progress bar, or a function to call in its place.
             executor: A `concurrent.futures.Executor` to spread the search over.
+
+        Warns:
+            ExactFLWarning: If gross outliers plainly spoil more blocks than are trimmed. It names a K that would do.
         """
         from exactfl.solver.api import minimise
 
+        if self._rows is not None and self.K < self.N:
+            share = trimmed_share(self.objective)
+            warn_if_spoiled(self._rows, self.blocks, self.block_means, share, self.S.rough_norm, self.S.most_blocks)
         return minimise(
             self,
             tol=tol,
@@ -188,8 +189,8 @@ class Problem(KeepsReadOnly):
 
     def __getstate__(self) -> dict[str, Any]:
         # A result holds its problem, and must not carry gigabytes of rows from one process to another.
-        small = self._X is None or is_dask(self._X) or self._X.nbytes <= _MOST_PICKLED_BYTES
-        return vars(self) | {"_X": self._X if small else None}
+        small = self._rows is None or is_dask(self.X) or self.X.nbytes <= _MOST_PICKLED_BYTES
+        return vars(self) | {"_rows": self._rows if small else None}
 
 
 def solve(
@@ -223,6 +224,15 @@ def solve(
         progress=progress,
         executor=executor,
     )
+
+
+def set_for(S: Any, rows: Rows) -> SymmetricSet:
+    """S in the order of the rows' columns, if it fits them."""
+    check_set(S)
+    N, d = rows.array.shape
+    if d != S.d:
+        raise InvalidArgument(f"S has dimension {S.d}, but X has {d} columns (its shape is {N}×{d}).")
+    return S.aligned_to(rows.columns)
 
 
 def _split_off_labels(X: Any, blocks: Any) -> tuple[Any, Any]:

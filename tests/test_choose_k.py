@@ -5,7 +5,7 @@ from math import exp
 import numpy as np
 import pytest
 
-from exactfl import datasets, theory
+from exactfl import Problem, datasets, theory
 from exactfl.errors import InvalidArgument
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope
 
@@ -62,3 +62,16 @@ def test_the_data_rule_keeps_to_its_range():
 def test_bad_arguments_are_named(name, arguments):
     with pytest.raises(InvalidArgument, match=name):
         theory.choose_K(**arguments)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("objective", "count"), [("median", 1000), ("interquartile", 500), ("median", 20_000)])
+@pytest.mark.parametrize("size", [30, 1e6])
+def test_the_data_rule_starts_high_enough_for_many_outliers(objective, count, size):
+    X, S = np.random.default_rng(0).normal(size=(100_000, 2)), FiniteSet.axes(2)
+    X[:count] = size
+    K = theory.choose_K(X, S, objective=objective)
+    spoiled = Problem(X, S, K, objective=objective)
+    assert len(set(spoiled.blocks[:count])) <= spoiled.trim
+    with pytest.raises(InvalidArgument, match=r"too many of 1023 blocks. K=\d+ would do"):
+        theory.choose_K(X, S, objective=objective, max_K=1023)

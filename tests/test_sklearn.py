@@ -61,3 +61,55 @@ def test_blocks_replace_the_shuffle():
 def test_defaults_finish(objective, d):
     rows = np.random.default_rng(d).standard_t(3, size=(500, d))
     assert FenchelLegendreLocation(objective=objective).fit(rows).result_.status == "optimal"
+
+
+SPOILERS = {
+    "one point": lambda g, rows: np.full_like(rows, 1e6),
+    "a near point": lambda g, rows: rows - 25,
+    "one column": lambda g, rows: np.c_[rows[:, :-1], np.full(len(rows), 1e300)],
+    "every size": lambda g, rows: 10 ** g.uniform(1, 12, (len(rows), 1)) + rows,
+    "one cell each": lambda g, rows: rows + 1e4 * np.eye(rows.shape[1])[g.integers(rows.shape[1], size=len(rows))],
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("objective", ["median", "interquartile"])
+@pytest.mark.parametrize("spoiler", SPOILERS)
+@pytest.mark.parametrize(("N", "d", "count"), [(25, 2, 5), (1000, 3, 20), (500, 2, 100), (3000, 1, 600)])
+def test_gross_outliers_do_not_move_the_default(objective, spoiler, N, d, count):
+    g = np.random.default_rng(N + count)
+    X = g.normal(size=(N, d))
+    X[:count] = SPOILERS[spoiler](g, X[:count])
+    fitted = FenchelLegendreLocation(objective=objective).fit(X)
+    assert np.abs(fitted.location_).max() < (1.3 if N == 25 else 0.8)  # A fifth of the blocks shift a median by 0.32.
+    assert fitted.result_.status == "optimal"
+
+
+def test_a_few_outliers_in_many_columns():
+    X = np.random.default_rng(0).normal(size=(1000, 30))
+    X[:10] = 1e6
+    fitted = FenchelLegendreLocation().fit(X)
+    assert np.linalg.norm(fitted.location_) < 0.6 and fitted.result_.status == "optimal"
+
+
+def test_outliers_that_only_the_norm_sees():
+    g = np.random.default_rng(0)
+    X = g.normal(size=(1000, 1)) + 1e-6 * g.normal(size=(1000, 2))
+    X[:100, 0] += 0.1
+    S = exactfl.Ellipsoid(factor=[[1, 1e6], [1, -1e6]])
+    assert S.norm(FenchelLegendreLocation(S).fit(X).location_) < 1
+
+
+def test_out_of_reach_it_ends_with_the_same_wide_bounds_each_time():
+    X = np.random.default_rng(0).normal(size=(200, 12))
+    X[:40] = 1e6
+    first, second = (FenchelLegendreLocation(threads=threads).fit(X).result_ for threads in (1, 2))
+    assert np.linalg.norm(first.mu) < 1 and first.status != "optimal" and 0 < first.lower < first.upper
+    assert np.array_equal(first.mu, second.mu) and (first.lower, first.upper) == (second.lower, second.upper)
+
+
+def test_outliers_too_many_for_any_K_share_one_block():
+    X = np.random.default_rng(0).normal(size=(800_000, 1))
+    X[::5] = 1e6
+    fitted = FenchelLegendreLocation().fit(X)
+    assert abs(fitted.location_[0]) < 0.01 and np.count_nonzero(fitted.result_.problem.block_means > 1) == 1

@@ -31,10 +31,16 @@ class KeepsReadOnly:
             vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
 
+def refuse_masked(value: Any, name: str) -> None:
+    """numpy and scikit-learn would drop the mask, and read whatever lies under it."""
+    chunk = value._meta if is_instance(value, "dask.array", "Array") else value
+    if is_instance(chunk, "numpy.ma", "MaskedArray") or _is_list_of(value, "numpy.ma", "MaskedArray"):
+        raise InvalidArgument(f"{name} is a masked array. Drop or fill the masked entries, and pass a plain array.")
+
+
 def as_numbers(value: Any, name: str) -> np.ndarray:
     """An array of booleans, integers or floats, without a copy where possible. It may still hold NaN."""
-    if is_instance(value, "numpy.ma", "MaskedArray") or _is_list_of(value, "numpy.ma", "MaskedArray"):
-        raise InvalidArgument(f"{name} is a masked array. Drop or fill the masked entries, and pass a plain array.")
+    refuse_masked(value, name)
     if is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
         raise InvalidArgument(f"{name} is sparse. Pass {name}.toarray().")
     if is_frame(value):

@@ -7,15 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.data.arrays import read_only
+from exactfl.data.arrays import read_only, refuse_masked
 from exactfl.data.labels import are_positions, is_frame, is_instance, is_pandas, matching_order
 from exactfl.data.limits import check_block_means
 from exactfl.data.rows import Rows
 from exactfl.data.scalars import as_generator, as_integer
 from exactfl.errors import InvalidArgument
 
+TRIMMED_SHARES = {"median": 1 / 2, "interquartile": 1 / 4}  # Of the blocks, at each end.
 _EXACT_SUMS_PER_PASS = 2**17  # About 90 MB of digits.
 _LABELS_AT_ONCE = 2**18  # numpy widens or copies labels, and all at once they could outweigh narrow rows.
+
+
+def trimmed_share(objective: Any) -> float:
+    if not isinstance(objective, str) or objective not in TRIMMED_SHARES:
+        raise InvalidArgument(f"objective must be 'median' or 'interquartile', not {objective!r}.")
+    return TRIMMED_SHARES[objective]
+
+
+def trim_of(K: int, share: float) -> int:
+    """How many of K values the trimmed mean drops at each end."""
+    return min(int(K * share), (K - 1) // 2)
 
 
 def shuffled_blocks(N: int, K: int, rng: Any) -> np.ndarray:
@@ -73,6 +85,7 @@ def block_means_of(X: Any, blocks: Any, K: int, columns: Sequence[Hashable] | No
     N, d = rows.array.shape
     K = as_integer(K, "K", 1, N)
     check_block_means(K, d)
+    refuse_masked(blocks, "blocks")
     blocks = np.asarray(blocks)
     if blocks.shape != (N,):
         raise InvalidArgument(f"X has {N} rows, but blocks has shape {blocks.shape}.")

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from exactfl.data.arrays import as_numbers, check_finite, read_only, to_float64
+from exactfl.data.arrays import KeepsReadOnly, as_numbers, check_finite, read_only, refuse_masked, to_float64
 from exactfl.data.labels import Labels, is_frame, is_instance, labels_of
 from exactfl.data.limits import MAX_MAGNITUDE
 from exactfl.errors import InvalidArgument
 
 _CHUNK_ENTRIES = 2**16  # A converted chunk stays in the processor's cache.
 _DASK_ENTRIES = 2**22  # Smaller Dask chunks are computed several at a time.
+_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_ENTRIES = 2048, 128, 2**19
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Rows(KeepsReadOnly):
     """An N×d numpy or Dask array of real numbers. Its entries are checked as they are read."""
 
     array: Any
     columns: Labels | None
+    _sampled: dict[int, np.ndarray] = field(default_factory=dict)  # From each band of a Dask array, once computed.
 
     @classmethod
     def of(cls, X: Any) -> Rows:
+        refuse_masked(X, "X")
         if not is_dask(X):
             array = read_only(as_numbers(X, "X"))
         elif np.isnan(X.shape).any():
@@ -47,16 +51,35 @@ class Rows:
     def check(self, first_row: int, chunk: np.ndarray) -> None:
         check_finite(chunk, "X", self.columns, first_row, MAX_MAGNITUDE)
 
+    def sample(self) -> np.ndarray:
+        """Rows from all over the array, unchecked. A Dask array that has been read once is not computed again."""
+        positions = _sample_positions(*self.array.shape)
+        if not is_dask(self.array):
+            return self.array[positions].astype(np.float64, copy=False)
+        if sum(map(len, self._sampled.values())) < len(positions):
+            for _ in self._bands():
+                pass
+        return np.concatenate(list(self._sampled.values()), dtype=np.float64)
+
     def _bands(self) -> Iterator[tuple[int, np.ndarray]]:
         if not is_dask(self.array):
             yield 0, self.array
             return
         N, d = self.array.shape
-        start = 0
+        start, positions = 0, _sample_positions(N, d)
         for stop in np.cumsum(self.array.chunks[0]).tolist():
             if (stop - start) * d >= _DASK_ENTRIES or start < stop == N:
-                yield start, as_numbers(self.array[start:stop].compute(), "X")
+                band = as_numbers(self.array[start:stop].compute(), "X")
+                self._sampled[start] = band[positions[(start <= positions) & (positions < stop)] - start]
+                yield start, band
                 start = stop
+
+
+def _sample_positions(N: int, d: int) -> np.ndarray:
+    """One row from each of many equal stretches, at places that follow no period which the rows may have."""
+    count = min(N, _SAMPLE_ROWS, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_ENTRIES // d))
+    ends = np.arange(count + 1) * N // count
+    return ends[:-1] + (np.arange(count) ** 2 * _GOLDEN_RATIO % 1 * np.diff(ends)).astype(np.int64)
 
 
 def is_dask(value: Any) -> bool:

@@ -12,7 +12,14 @@ import numpy as np
 from exactfl.certificate.format.description import Kind, SetDescription
 from exactfl.data.arrays import as_vectors, read_only
 from exactfl.data.labels import Labels, matching_order
-from exactfl.data.limits import MAX_DIMENSION, MAX_GENERATOR_PROJECTIONS, check_limit
+from exactfl.data.limits import (
+    MAX_BLOCK_MEAN_ENTRIES,
+    MAX_BLOCKS,
+    MAX_DIMENSION,
+    MAX_FINITE_PROJECTIONS,
+    MAX_GENERATOR_PROJECTIONS,
+    check_limit,
+)
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
 
@@ -27,6 +34,9 @@ class Norm(ABC):
 
     @abstractmethod
     def subgradients(self, vectors: np.ndarray) -> np.ndarray: ...
+
+    def rough_values(self, vectors: np.ndarray) -> np.ndarray:
+        return self.values(vectors)
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -49,6 +59,11 @@ class SymmetricSet:
     def d(self) -> int:
         """The dimension of the space."""
         return self.description.matrix.shape[1]
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the span of S. It is less than d if S is flat."""
+        return len(self.description.basis)
 
     def norm(self, x: Any) -> Any:
         """‖x‖_S, the largest <v, x> over v in S, along the last axis."""
@@ -77,6 +92,18 @@ class SymmetricSet:
         if order is None:
             return self
         return from_description(replace(self.description, matrix=self._reordered(order)), columns)
+
+    def rough_norm(self, vectors: np.ndarray) -> np.ndarray:
+        """The norm of each row to within a modest factor, with no linear program. The rows are not checked."""
+        return self._norm.rough_values(vectors)
+
+    @property
+    def most_blocks(self) -> int:
+        """The largest K that the limits allow with this set."""
+        most = min(MAX_BLOCKS, MAX_BLOCK_MEAN_ENTRIES // self.d)
+        if self.description.kind in _GENERATORS:
+            return min(most, MAX_GENERATOR_PROJECTIONS // len(self.description.matrix))
+        return most if self.convex else min(most, MAX_FINITE_PROJECTIONS // len(self.description.matrix))
 
     def check_blocks(self, K: int) -> None:
         """Refuse a number of blocks that is past a limit for this kind of set."""

@@ -28,6 +28,9 @@ class LargestProduct(Norm):
         rows, products = self._largest(vectors)
         return np.sign(products)[:, None] * self.span.matrix[rows]
 
+    def rough_values(self, vectors: np.ndarray) -> np.ndarray:
+        return np.abs(vectors @ self.span.matrix[self.span.basis].T).max(axis=1, initial=0.0)
+
     def _largest(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows, largest = np.empty(len(vectors), dtype=np.intp), np.empty(len(vectors))
         batch = _PRODUCTS_AT_ONCE // len(self.span.matrix)
@@ -56,6 +59,9 @@ class LeastCombination(Norm):
     def subgradients(self, vectors: np.ndarray) -> np.ndarray:
         coordinates = self.span.coordinates_inside(vectors)
         return self.span.with_products(self._maximisers(coordinates))
+
+    def rough_values(self, vectors: np.ndarray) -> np.ndarray:
+        return np.abs(self.span.coordinates(vectors)[0]).sum(axis=1)
 
     def _maximisers(self, coordinates: np.ndarray) -> np.ndarray:
         points = np.sign(coordinates)

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from exactfl.data.blocks import trimmed_share
 from exactfl.data.limits import MAX_BLOCKS
+from exactfl.data.outliers import PLAIN, SUSPECT, advice_on, blocks_needed, gross_outliers, outvotes
 from exactfl.data.rows import Rows
 from exactfl.data.scalars import MAX_COUNT, as_integer, as_probability
 from exactfl.errors import InvalidArgument
-from exactfl.problem import Problem
+from exactfl.problem import Problem, set_for
 from exactfl.sets import SymmetricSet
 from exactfl.theory.guarantees import BLOCKS_PER_NAT, BLOCKS_PER_OUTLIER
 from exactfl.theory.width import norms_in
@@ -21,7 +23,7 @@ _VALUE_GROWTH = 1.2
 _NOISE_GROWTH = 2.0
 _NOISE_MULTIPLE = 2.0
 _TOLERANCE = 1e-2  # Values are only compared with one another, so rough ones do.
-_FEWEST_BLOCKS = 5
+_FEWEST_BLOCKS, _FIRST_BLOCKS = 5, 1023
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +102,7 @@ def scan_K(
     *,
     objective: str = "median",
     min_K: int | None = None,
-    max_K: int = 1023,
+    max_K: int | None = None,
     rng: Any = 0,
     threads: int | None = None,
 ) -> Scan:
@@ -114,6 +116,8 @@ def scan_K(
     If S is finite or a segment, that value can be 0 whatever the data. The rule then halves K only while that
     moves the estimate by more than twice its noise.
 
+    It tries no K at which plain gross outliers would spoil more blocks than are trimmed, and refuses if none is left.
+
     Each trial is one pass over X and one local search. No complete search is run.
 
     Args:
@@ -121,17 +125,29 @@ def scan_K(
         S: The set.
         objective: As for `Problem`.
         min_K: The fewest blocks to try. The default is 5, or the first K if that is less.
-        max_K: The first K, unless N is less. It must be large enough to trim the outliers.
+        max_K: The first K, unless N is less. The default is 1023, or more if gross outliers need it.
         rng: The seed of each trial's blocks.
         threads: As for `Problem.solve`.
     """
-    first = min(len(Rows.of(X).array), as_integer(max_K, "max_K", 1, MAX_BLOCKS))
+    rows, share = Rows.of(X), trimmed_share(objective)
+    N, S = len(rows.array), set_for(S, rows)
+    most = min(N, S.most_blocks)
+    if max_K is None:
+        suspects = int(gross_outliers(rows, S.rough_norm, SUSPECT).sum())
+        first = min(most, max(_FIRST_BLOCKS, blocks_needed(suspects, N, most, share) or most))
+    else:
+        first = min(N, as_integer(max_K, "max_K", 1, MAX_BLOCKS))
     least = min(_FEWEST_BLOCKS, first) if min_K is None else as_integer(min_K, "min_K", 1, first)
+    outliers = int(gross_outliers(rows, S.rough_norm, PLAIN).sum())
+    if not outvotes(first, outliers, N, share):
+        raise InvalidArgument(
+            f"Gross outliers in about {outliers:,} rows would spoil too many of {first} blocks. "
+            + advice_on(outliers, N, most, share)
+        )
 
-    problem = Problem(X, S, first, objective=objective, rng=rng)
-    S, chosen = problem.S, _trial(problem, threads)
+    chosen = _trial(Problem(X, S, first, objective=objective, rng=rng), threads)
     trials = [chosen]
-    while (K := _halved(trials[-1].K)) >= least:
+    while (K := _halved(trials[-1].K)) >= least and outvotes(K, outliers, N, share):
         previous, trial = trials[-1], _trial(Problem(X, S, K, objective=objective, rng=rng), threads)
         trials.append(trial)
         if trial.noise > _NOISE_GROWTH * previous.noise or _is_worse(trial, chosen, S):
@@ -154,7 +170,7 @@ def _trial(problem: Problem, threads: int | None) -> Trial:
 
 
 def _value_informs(S: SymmetricSet) -> bool:
-    return S.convex and len(S.description.basis) > 1
+    return S.convex and S.rank > 1
 
 
 def _is_worse(trial: Trial, chosen: Trial, S: SymmetricSet) -> bool:
