@@ -123,7 +123,7 @@ def _order(certificate: Certificate, columns: Labels | None) -> list[int] | slic
 def claim_of(certificate: Certificate, columns: Labels | None = None, objective: str | None = None) -> Claim:
     """The claim as stated. It is true only if the certificate has been checked."""
     from exactfl.certificate.audit import figures_of
-    from exactfl.storage.certificate import detached
+    from exactfl.storage.certificate import with_chunks
 
     K, blocks, first = len(certificate.block_means), certificate.blocks, certificate.points[0]
     sizes = None if blocks is None else block_sizes(blocks, K)
@@ -139,7 +139,7 @@ def claim_of(certificate: Certificate, columns: Labels | None = None, objective:
         exact_mu=exact_mu,
         exact_lower=exact_lower,
         exact_upper=exact_upper,
-        certificate=detached(certificate),
+        certificate=with_chunks(certificate, lambda chunks: chunks.detached()),
         **figures._replace(mu=figures.mu[order], audited=figures.audited[:, order])._asdict(),
     )
 

@@ -56,7 +56,9 @@ def members_of(content):
         return content[integer(offset, 0, len(content)) : offset + integer(length, 0, len(content) - offset)]
 
     if content.startswith(b"exactfl journal\n"):
-        directory = json.loads(extent(*struct.unpack("<QQ", content[16:32])).decode(), object_pairs_hook=unique)
+        start, length = struct.unpack("<QQ", content[16:32])
+        directory = json.loads(extent(start, length).decode(), object_pairs_hook=unique)
+        content = content[: start + length]
         return {name: b"".join(extent(*pair) for pair in pairs) for name, pairs in typed(directory, dict).items()}
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         for member in archive.filelist:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from exactfl.certificate.claim import Point, Proof
+from exactfl.certificate.format.chunks import ChunkSource
 from exactfl.certificate.format.container import Container
 from exactfl.certificate.format.reader import Reader
 from exactfl.errors import InvalidCertificate
@@ -36,35 +38,39 @@ class Certificate(Proof):
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Certificate:
         """Read a certificate without checking its proofs. The trees of a large one stay in the file, held open."""
-        check_float_mode()
-        stream = open(path, "rb")  # noqa: SIM115  The container closes it.
-        try:
-            reader = Reader(Container(stream))
-            certificate = Certificate(**vars(reader.proof()))
-            if reader.version > 1 and (hints := reader.claim.get("hints")):
-                unfinished = reader.points(hints["unfinished"], len(certificate.points))
-                return replace(certificate, cuts=reader.matrix(hints["cuts"]), unfinished=unfinished)
-            return certificate
-        except BaseException as error:
-            stream.close()
-            if isinstance(error, InvalidCertificate | MemoryError) or not isinstance(error, Exception):
-                raise
-            # zipfile, json and NumPy each have their own many errors for bad bytes.
-            raise InvalidCertificate(f"the file is damaged or is not a certificate: {error!r:.200}") from error
+        return read(path)[1]
 
     def __repr__(self) -> str:
         K, d = self.block_means.shape
         return f"Certificate(K={K}, d={d}, points={len(self.points)}, proof_bytes={self.proof_bytes})"
 
 
-def detached(certificate: Certificate) -> Certificate:
-    """A certificate that holds no saved file open. Its trees are read from their file again if they are wanted."""
+def read(path: str | os.PathLike[str]) -> tuple[Container, Certificate]:
+    check_float_mode()
+    stream = open(path, "rb")  # noqa: SIM115  The container closes it.
+    try:
+        reader = Reader(container := Container(stream))
+        certificate = Certificate(**vars(reader.proof()))
+        if reader.version > 1 and (hints := reader.claim.get("hints")):
+            unfinished = reader.points(hints["unfinished"], len(certificate.points))
+            certificate = replace(certificate, cuts=reader.matrix(hints["cuts"]), unfinished=unfinished)
+        return container, certificate
+    except BaseException as error:
+        stream.close()
+        if isinstance(error, InvalidCertificate | MemoryError) or not isinstance(error, Exception):
+            raise
+        # zipfile, json and NumPy each have their own many errors for bad bytes.
+        raise InvalidCertificate(f"the file is damaged or is not a certificate: {error!r:.200}") from error
 
-    def detach(point: Point) -> Point:
-        if (tree := point.upper.tree) is None or (chunks := tree.chunks.detached()) is tree.chunks:
+
+def with_chunks(certificate: Certificate, change: Callable[[ChunkSource], ChunkSource]) -> Certificate:
+    """The same certificate, with the chunks of each tree read from elsewhere."""
+
+    def changed(point: Point) -> Point:
+        if (tree := point.upper.tree) is None or (chunks := change(tree.chunks)) is tree.chunks:
             return point
         return replace(point, upper=replace(point.upper, tree=replace(tree, chunks=chunks)))
 
-    points, unfinished = tuple(map(detach, certificate.points)), tuple(map(detach, certificate.unfinished))
+    points, unfinished = tuple(map(changed, certificate.points)), tuple(map(changed, certificate.unfinished))
     unchanged = (points, unfinished) == (certificate.points, certificate.unfinished)
     return certificate if unchanged else replace(certificate, points=points, unfinished=unfinished)

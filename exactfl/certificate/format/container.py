@@ -117,22 +117,25 @@ class Container:
     """No size that the file declares is believed beyond the bytes that are there."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        status = os.fstat(stream.fileno())
+        self.status = status = os.fstat(stream.fileno())
         self.file = File(stream)
         self._closed: File | _ClosedFile = _ClosedFile(os.path.realpath(stream.name), status)
         if status.st_size <= HELD_BYTES:
             self.file = self._closed = File(stream := io.BytesIO(stream.read()))
             stream.seek(0)
         self._checksums: dict[str, int] = {}
-        self.is_journal = stream.read(len(JOURNAL_MAGIC)) == JOURNAL_MAGIC
-        self.directory = self._journal_directory(stream) if self.is_journal else self._zip_directory(stream)
-        extents, size = [extent for member in self.directory.values() for extent in member], stream.seek(0, os.SEEK_END)
+        self.journal_end: int | None = None
+        is_journal = stream.read(len(JOURNAL_MAGIC)) == JOURNAL_MAGIC
+        self.directory = self._journal_directory(stream) if is_journal else self._zip_directory(stream)
+        extents = [extent for member in self.directory.values() for extent in member]
+        size = self.journal_end or stream.seek(0, os.SEEK_END)
         inside = all(type(offset) is type(n) is int and 0 <= offset <= offset + n <= size for offset, n in extents)
         demand(inside and sum(n for _, n in extents) <= size, "the members declare more bytes than the file has")
 
     def _journal_directory(self, stream: IO[bytes]) -> dict[str, list[Extent]]:
         offset, length = JOURNAL_POINTER.unpack(stream.read(JOURNAL_POINTER.size))
-        demand(offset + length <= stream.seek(0, os.SEEK_END), "the members declare more bytes than the file has")
+        self.journal_end = offset + length
+        demand(self.journal_end <= stream.seek(0, os.SEEK_END), "the members declare more bytes than the file has")
         stream.seek(offset)
         return parse_json(stream.read(length))
 
