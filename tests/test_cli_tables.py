@@ -178,6 +178,8 @@ def test_values_that_rise_are_data(read):
     with pytest.warns(ExactFLWarning, match="'dose' is used as data"):
         assert read("dose,year,calls\n" + body).values.tolist() == rows
     assert read("dose,year,calls\n" + body, row_names=True).names == ["year", "calls"]
+    with pytest.warns(ExactFLWarning, match="column 2 is used as data"):
+        read("a,,b\n0.5,1,2\n0.25,2,7\n")
 
 
 def test_incomplete_rows_are_dropped_and_counted_but_spoiled_ones_are_not(read):

@@ -172,9 +172,10 @@ def _check_observations(table: TextTable, words: dict[int, np.ndarray], numbers:
         if len(column) > 2 and _TOTAL.fullmatch(column[-1]) and column[-1] not in column[:-1]:
             raise table.refusal(f" ends in a row called {column[-1]!r}.", "Remove it, or rename it if it is data.")
     at, first = next(iter(numbers.items()))
-    counts = len(first) > 7 and first[0] in (0, 1) and (np.diff(first) == 1).all()
-    if counts and table.layout.columns is None and table.layout.row_names is None:
-        warn(f"{table.path}: {table.title(at)} is used as data. If it numbers the rows, leave it out with --columns.")
+    doubtful = [at] if len(first) > 7 and first[0] in (0, 1) and (np.diff(first) == 1).all() else []
+    doubtful += [at for at in numbers if table.names and _ROW_NAMES.fullmatch(table.names[at])]
+    if doubtful and table.layout.columns is None and table.layout.row_names is None:
+        warn(f"{table.path}: {table.title(doubtful[0])} is used as data. If it numbers the rows, give --columns.")
 
 
 def _bad_cell(table: TextTable, row: int, at: int, drop: bool | None) -> InvalidArgument:
