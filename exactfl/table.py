@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,9 +25,13 @@ class Row(NamedTuple):
         excess_lower: This and the next three are the audit's proved bounds.
         seconds: The time that the estimator took.
         error: ‖mu − centre‖_S, where the centre is known.
-        exact_error: The same for the solve's minimiser.
+        exact_error: The same for the solve's minimiser, if the solve ended optimal.
         solve_seconds: The time that the solve took.
         note: Why it failed, or that the estimator reported divergence.
+        excess_estimate: This and `relative_estimate` are the audit's best guesses, which are not proved.
+        solve_status: The solve's status, or `"failed"`.
+        K: The problem's number of blocks.
+        d: Its number of columns.
     """
 
     problem: str
@@ -41,6 +46,16 @@ class Row(NamedTuple):
     exact_error: float = math.nan
     solve_seconds: float = math.nan
     note: str = ""
+    excess_estimate: float = math.nan
+    relative_estimate: float = math.nan
+    solve_status: str = "failed"
+    K: int = 0
+    d: int = 0
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether the solve or the audit stopped early, so that neither bound stands for the excess."""
+        return self.status not in ("optimal", "failed")
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,24 +88,38 @@ class Table:
         return text.markdown_table(self._summary_cells() if summary else self._cells())
 
     def _cells(self) -> list[list[str]]:
-        cells = [["problem", "estimator", "status", "excess", "relative", "seconds", "error", "note"]]
+        names = ["problem", "estimator", "solve", "audit", "excess", "relative", "relative estimate"]
+        cells = [[*names, "seconds", "error", "note"]]
         for row in self.rows:
             pairs = (row.excess_lower, row.excess_upper), (row.relative_lower, row.relative_upper)
             bounds = ["" if row.status == "failed" else text.interval(*pair, digits=4) for pair in pairs]
-            costs = _short(row.seconds), _short(row.error)
-            cells.append([row.problem, row.estimator, row.status, *bounds, *costs, row.note])
+            numbers = map(_short, (row.relative_estimate if row.is_loose else math.nan, row.seconds, row.error))
+            cells.append([row.problem, row.estimator, row.solve_status, row.status, *bounds, *numbers, row.note])
         return _without_empty_columns(cells)
 
     def _summary_cells(self) -> list[list[str]]:
         relative = [f"{which} relative excess" for which in ("least", "median", "largest")]
-        cells = [["estimator", "problems", "failed", *relative, "median error / exact", "median seconds"]]
+        counts = ["problems", "failed", "solves", "proved suboptimal"]
+        cells = [["estimator", *counts, *relative, "median estimate", "median error / exact", "median seconds"]]
+        loose = any(row.is_loose for row in self.rows)
         for name, rows in self.by_estimator().items():
             audited = [row for row in rows if row.status != "failed"]
             lowers, uppers = [row.relative_lower for row in audited], [row.relative_upper for row in audited]
             spread = [text.interval(pick(lowers), pick(uppers), 3) if audited else "" for pick in (min, _median, max)]
             ratios = [row.error / row.exact_error for row in audited if row.exact_error > 0]
-            costs = _short(_median(ratios)), _short(_median([row.seconds for row in audited]))
-            cells.append([name, str(len(rows)), str(len(rows) - len(audited)), *spread, *costs])
+            cells.append(
+                [
+                    name,
+                    str(len(rows)),
+                    str(len(rows) - len(audited)),
+                    tally(row.solve_status for row in rows),
+                    str(sum(row.excess_lower > 0 for row in audited)) if loose and audited else "",
+                    *spread,
+                    _short(_median([row.relative_estimate for row in audited])) if loose else "",
+                    _short(_median(ratios)) + (f" (of {len(ratios)})" if 0 < len(ratios) < len(audited) else ""),
+                    _short(_median([row.seconds for row in audited])),
+                ]
+            )
         return _without_empty_columns(cells)
 
     def _shown(self) -> tuple[list[list[str]], str]:
@@ -104,6 +133,11 @@ class Table:
 
     def _repr_html_(self) -> str:
         return text.html_table(*self._shown())
+
+
+def tally(statuses: Iterable[str]) -> str:
+    """Such as `9 optimal, 3 time_limit`."""
+    return ", ".join(f"{count} {status}" for status, count in Counter(statuses).most_common())
 
 
 def _median(values: list[float]) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from audit_cases import solved
 
-from exactfl import Interrupted, InvalidArgument, Problem, benchmark, heuristics
+from exactfl import Interrupted, InvalidArgument, Polytope, Problem, benchmark, heuristics
 from exactfl.data import text
 from exactfl.datasets import Case
 
@@ -92,7 +92,20 @@ def test_names_stay_text():
 def test_a_long_table_prints_its_summary():
     table = benchmark(ESTIMATORS | {"broken": lambda problem: None}, [solved("finite").result] * 14)
     lines = repr(table).splitlines()
-    assert len(table) == 42 and len(lines) == 5 and lines[-1].split() == ["broken", "14", "14"]
+    assert len(table) == 42 and len(lines) == 5 and lines[-1].split() == ["broken", "14", "14", "14", "optimal"]
+
+
+def test_an_unfinished_solve_is_named_and_gives_no_exact_error():
+    finished = solved("facets").result
+    problem = Problem(np.random.default_rng(0).normal(size=(31, 5)), Polytope.box(5), 31)
+    stopped = Case(problem.solve(search="local"), np.zeros(5))
+    table = benchmark(ESTIMATORS, {"stopped": stopped})
+    assert all(row.solve_status == "local" and np.isnan(row.exact_error) and row.error > 0 for row in table)
+    assert (table.rows[0].K, table.rows[0].d) == (31, 5)
+    assert "| local |" in table.to_markdown()
+    assert "| 1 local |" in table.to_markdown(summary=True) and "exact" not in table.to_markdown(summary=True)
+    mixed = benchmark({"mean": heuristics.mean}, [stopped, Case(finished, np.zeros(3))])
+    assert f"| {mixed.rows[1].error / mixed.rows[1].exact_error:.3g} (of 1) |" in mixed.to_markdown(summary=True)
 
 
 def test_printed_bounds_are_rounded_outwards():

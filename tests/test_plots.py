@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 import exactfl
 from exactfl import Ellipsoid, InvalidArgument, MissingDependency, Polytope, heuristics, plots
 from exactfl.analysis.slices import sampled_objective
+from exactfl.table import Row, Table
 
 pytestmark = pytest.mark.filterwarnings("error")
 NOT_MATHEMATICS = r"_cost $\nosuch{$"  # Drawing fails if matplotlib parses this.
@@ -68,6 +69,59 @@ def test_the_benchmark_plot_counts_failures():
     assert ax.get_yticklabels()[1].get_text() == "b\n1 failed"
 
 
+@pytest.mark.parametrize("shift", [0, 1e6])
+def test_every_contour_has_its_own_label(shift):
+    X = np.random.default_rng(0).normal(size=(9, 3)) + [0, 0, shift] * np.random.default_rng(1).normal(size=(9, 1))
+    ax = drawn(plots.level_sets, exactfl.solve(X, Polytope.box(3), 9))
+    levels = ax.collections[0].levels
+    labels = [float(text.get_text()) for text in ax.texts if text.get_text()]
+    assert len(set(labels)) == len(levels) == 6 and labels == pytest.approx(levels, rel=0.01)
+
+
+def stopped(estimator, K, lower, estimate, upper):
+    bounds = {"relative_lower": lower, "relative_estimate": estimate, "relative_upper": upper}
+    return Row(f"K={K}", estimator, "loose_minimum", solve_status="time_limit", K=K, d=5, **bounds)
+
+
+LOOSE = Table(
+    (
+        stopped("good", 31, 0.01, 0.1, 9.0),
+        stopped("good", 501, 0.02, 0.2, np.inf),
+        stopped(NOT_MATHEMATICS, 31, 0.3, 0.5, 2.0),
+        Row("K=501", NOT_MATHEMATICS, solve_status="time_limit", K=501, d=5),
+    )
+)
+
+
+def test_loose_bounds_are_drawn_as_intervals_with_their_estimates():
+    ax = drawn(plots.benchmark, LOOSE)
+    dots = {
+        hollow: [
+            x
+            for line in ax.lines
+            if line.get_marker() == "o" and (line.get_mfc() == "white") == hollow
+            for x in line.get_xdata()
+        ]
+        for hollow in (False, True)
+    }
+    assert dots == {False: [], True: [0.1, 0.2, 0.5]}
+    finite, infinite = (segment[:, 0].tolist() for segment in ax.collections[0].get_segments())
+    assert finite == [0.01, 9] and infinite[0] == 0.02 and infinite[1] > 9
+    assert ax.get_yticklabels()[0].get_text() == "good\n1 infinite\nsolves: 2 time_limit"
+    assert "not proved" in legend(ax)
+
+
+def test_excess_against_a_size():
+    ax = drawn(plots.excess_against, LOOSE, "K")
+    assert ax.lines[0].get_ydata().tolist() == [0.1, 0.2]
+    assert ax.collections[0].get_segments()[0][:, 1].tolist() == [0.01, 9]
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == [f"{K}\nsolves:\n1 time_limit" for K in (31, 501)]
+    assert "(1 failed)" in legend(ax)
+    assert drawn(plots.excess_against, LOOSE, "d").lines[0].get_ydata() == pytest.approx([0.15])
+    for plot in (plots.benchmark, plots.excess_against):
+        drawn(plot, Table(LOOSE.rows[3:]))
+
+
 def test_bad_arguments_are_named():
     result = solved("facets").result
     for name, call in [
@@ -78,6 +132,7 @@ def test_bad_arguments_are_named():
         ("result", lambda: plots.bounds(result.problem)),
         ("ax", lambda: plots.bounds(result, ax=3)),
         ("steps", lambda: plots.excess_path(exactfl.audit(result, result.mu), [1, 2])),
+        ("size", lambda: plots.excess_against(LOOSE, "N")),
         ("table", lambda: plots.benchmark([])),
     ]:
         with pytest.raises(InvalidArgument, match=f"^{name} "):

@@ -31,6 +31,9 @@ class _Entry(NamedTuple):
     result: Result | None
     centre: np.ndarray | None
 
+    def row(self, estimator: str, **known: Any) -> Row:
+        return Row(self.name, estimator, K=self.problem.K, d=self.problem.d, **known)
+
 
 def benchmark(
     estimators: Mapping[Any, Estimator],
@@ -74,7 +77,7 @@ def benchmark(
                 try:
                     rows += call()
                 except Exception as error:  # The solve failed, a worker was lost, or something did not pickle.
-                    rows += [Row(entry.name, name, note=f"not run: {_reason(error)}") for name in named]
+                    rows += [entry.row(name, note=f"not run: {_reason(error)}") for name in named]
         except KeyboardInterrupt:
             raise Interrupted(Table(tuple(rows))) from None
     return Table(tuple(rows))
@@ -89,9 +92,11 @@ def _rows(entry: _Entry, *, estimators: dict[str, Estimator], tol: float, **opti
             return math.nan
         return 2 * float(problem.S.norm(mu / 2 - entry.centre / 2))  # Halved, so that the difference stays finite.
 
+    exact_error = error_of(result.mu) if result.status == "optimal" else math.nan
+    solved = {"solve_status": result.status.value, "solve_seconds": result.statistics.seconds}
     rows = []
     for name, estimator in estimators.items():
-        row = Row(entry.name, name, exact_error=error_of(result.mu), solve_seconds=result.statistics.seconds)
+        row = entry.row(name, exact_error=exact_error, **solved)
         began = time.perf_counter()
         try:
             estimate = estimator(problem)
