@@ -170,6 +170,12 @@ def test_true_and_false_are_one_and_zero(read, header, words):
     assert read(header + "1.5,{}\n2.5,{}\n".format(*words)).values.tolist() == [[1.5, 1], [2.5, 0]]
 
 
+def test_a_gap_in_a_single_column_is_counted(read):
+    with pytest.warns(ExactFLWarning, match="1 of them"):
+        table = read("a\n1.5\n\n2.5\n\n\n")
+    assert (table.values.tolist(), table.dropped) == ([[1.5], [2.5]], 1)
+
+
 def test_values_that_rise_are_data(read):
     rows = [[year - 1949, year, 3 * year % 7] for year in range(1950, 1960)]
     body = "".join(f"{number},{year},{calls}\n" for number, year, calls in rows)

@@ -103,6 +103,8 @@ class TextTable:
         if doubtful and (refusal := self._ragged()):
             raise refusal
         self.empty_rows = 0 if self.separator == " " else np.count_nonzero(~kept)
+        if self.width == 1:  # A spreadsheet saves a single column's empty cell as a blank line.
+            self.empty_rows = max(self._lines().read().rstrip().count(b"\n") + 1 - np.count_nonzero(kept), 0)
         if self.empty_rows:
             warn(f"{self.path}: rows whose cells are all empty are skipped ({self.empty_rows} of them).")
         return columns[: self.width] if kept.all() else [column[kept] for column in columns[: self.width]]

@@ -87,7 +87,7 @@ def excess_against(table: Table, size: Literal["K", "d"] = "K", *, ax: Axes | No
     ax.set_xticks(range(len(sizes)), [f"{at}\n{note}".strip() for at, note in zip(sizes, notes, strict=True)])
     if all(row.status == "failed" for row in table):
         ax.set_ylim(_LOWEST_SHOWN, 1)
-    ax.set(yscale="log", xlabel=size, ylabel="median excess, relative to min H")
+    ax.set(xlim=(-0.5, len(sizes) - 0.5), yscale="log", xlabel=size, ylabel="median excess, relative to min H")
     ax.set_title("Proved intervals (bars) and unproved estimates (dots)")
     _as_percentages(ax.yaxis)
     legend_below(ax, lines=max((note.count("\n") + 1 for note in notes if note), default=0))
