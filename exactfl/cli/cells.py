@@ -102,9 +102,9 @@ class TextTable:
         doubtful = filled[self.width :].any() or (self.separator == " " and (kept & ~filled[self.width - 1]).any())
         if doubtful and (refusal := self._ragged()):
             raise refusal
-        self.empty_rows = 0 if self.separator == " " else np.count_nonzero(~kept)
+        self.empty_rows = 0 if self.separator == " " else int((~kept).sum())
         if self.width == 1:  # A spreadsheet saves a single column's empty cell as a blank line.
-            self.empty_rows = max(self._lines().read().rstrip().count(b"\n") + 1 - np.count_nonzero(kept), 0)
+            self.empty_rows = max(self._lines().read().rstrip().count(b"\n") + 1 - int(kept.sum()), 0)
         if self.empty_rows:
             warn(f"{self.path}: rows whose cells are all empty are skipped ({self.empty_rows} of them).")
         return columns[: self.width] if kept.all() else [column[kept] for column in columns[: self.width]]
@@ -155,7 +155,10 @@ class TextTable:
         return [normalize("NFC", name) for name in first[: self.width]]
 
     def _is_header(self, line: int, first: list[str], below: list[list[str]]) -> bool:
-        if _are_names(first) or (below and not first[0] and are_positions(first[1:])):
+        title = len(first) == 1 and any(any(cells[1:]) for cells in below)  # Or one name beside R's row names.
+        if _are_names(first) and (not title or self.separator == " " or self.layout.row_names):
+            return True
+        if below and not first[0] and are_positions(first[1:]):
             return True
         others = [cells for cells in below if _trimmed(cells) != first]
         words = [(at, cell) for at, cell in enumerate(first) if not _is_value(cell)]
@@ -165,7 +168,8 @@ class TextTable:
         if lone or (below and (counts or (not first[0] and all(cells[0] for cells in below)))):
             raise self.refusal(
                 f", line {line} ({', '.join(first):.60}), could be a header or a row of data.",
-                f"Give --header or --no-header. If it is a title, give --skip-lines {line}.",
+                f"Give --header or --no-header. If it is a title, give --skip-lines {line}."
+                + (" If 1,5 means 1.5, give --decimal-comma." if title and self.separator == "," else ""),
             )
         decimals = len(below) >= 3 and all("." in cell for cells in below for cell in _trimmed(cells))
         if decimals and len(set(first)) > 1 and all(map(str.isdecimal, first)):
