@@ -125,7 +125,7 @@ def test_the_origin_alone(kind, rows):
 def test_flat_up_to_rounding_is_refused(kind, d, spread):
     for seed in range(5):
         M = normal(d + 2, d - 1, seed=seed) @ normal(d - 1, d, seed=seed) * np.logspace(0, spread, d)
-        with pytest.raises(InvalidArgument, match=r"rounding.*factor with fewer columns"):
+        with pytest.raises(InvalidArgument, match=r"rounding.*rank=" + ("" if kind == "facets" else f"{d - 1}")):
             BUILDERS[kind](M)
 
 
@@ -147,8 +147,27 @@ def test_basis_is_chosen_after_dividing_by_b():
     assert_array_equal(S.description.basis, [2, 3])
 
 
-def test_metric_is_symmetrised():
-    assert_array_equal(Ellipsoid(metric=[[2, 2], [0, 3]]).description.matrix, [[2, 1], [1, 3]])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_computed_inverse_is_symmetric_enough(dtype):
+    M = (normal(40, 8) * np.logspace(-4, 4, 8)).astype(dtype)
+    Q = np.linalg.inv(M.T @ M)
+    Q[0, 1] = np.nextafter(Q[1, 0], np.inf)
+    assert_array_equal(Ellipsoid(metric=Q).description.matrix, (Q.astype(float) + Q.T) / 2)
+
+
+@pytest.mark.parametrize(
+    "Q", [[[2, 0], [1.5, 2]], [[2, 1 + 1e-6], [1, 2]], [[1e20, 0], [0.5, 1e-20]], [[1, 1], [-1, 1]]]
+)
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_an_asymmetric_metric_is_refused(Q, unit):
+    with pytest.raises(InvalidArgument, match=r"symmetric, but has .* row 0, column 1"):
+        Ellipsoid(metric=unit * np.array(Q))
+
+
+def test_standard_sets_print_as_they_are_built():
+    for text in ("Ellipsoid.ball(3)", "Polytope.box(3)", "Polytope.cross(3)", "FiniteSet.axes(3)"):
+        assert repr(from_description(eval(text).description)) == text
+    assert repr(Polytope(np.eye(3), 2)) == "Polytope(facets 3×3)"
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,10 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def is_diagonal(matrix: np.ndarray) -> bool:
+    return matrix.shape[0] == matrix.shape[1] and np.count_nonzero(matrix != 0) == np.count_nonzero(matrix.diagonal())
+
+
 class KeepsReadOnly:
     """A frozen object whose arrays stay read-only through a pickle."""
 

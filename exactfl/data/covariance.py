@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.data.arrays import as_matrix
+from exactfl.data.arrays import as_matrix, is_diagonal
 from exactfl.data.labels import Labels, labels_of, matching_order
 from exactfl.errors import InvalidArgument
-from exactfl.sets.rank import is_diagonal
 
 _SLACK = 1e-9  # A computed covariance is symmetric and semidefinite only up to rounding.
 

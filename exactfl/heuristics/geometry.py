@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from exactfl.data.arrays import is_diagonal
 from exactfl.heuristics.frame import Frame, lengths
 from exactfl.heuristics.norms import ATOMIC, EUCLIDEAN, LARGEST, SUM, RawNorm, raw_norm
 from exactfl.sets import SymmetricSet
-from exactfl.sets.rank import column_units, is_diagonal, semidefinite_factor
+from exactfl.sets.rank import column_units
 
 _ROUNDING_STEPS = 30
 _ROUNDING_WORK = 10**9  # In multiplications. A large set takes fewer steps.
@@ -32,13 +33,7 @@ def defining_rows(S: SymmetricSet) -> tuple[np.ndarray, np.ndarray]:
 
     By S's kind, S is `abs(Mv) ≤ 1`, or ±rows and perhaps their hull, or `Mᵀ·B_2`.
     """
-    description = S.description
-    if description.kind == "facets":
-        return description.matrix / description.bounds[:, None], description.basis
-    if description.kind == "metric":
-        root = semidefinite_factor(description.matrix)[1]
-        return root, np.flatnonzero(root.any(axis=1))
-    return description.matrix, description.basis
+    return S._norm.span.matrix, S._norm.span.basis
 
 
 def is_ellipsoid(S: SymmetricSet) -> bool:

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from exactfl.certificate.format.description import Kind, SetDescription
-from exactfl.data.arrays import as_vectors, read_only
+from exactfl.data.arrays import as_vectors, is_diagonal, read_only
 from exactfl.data.labels import Labels, matching_order
-from exactfl.data.limits import (
-    MAX_BLOCK_MEAN_ENTRIES,
-    MAX_BLOCKS,
-    MAX_DIMENSION,
-    MAX_FINITE_PROJECTIONS,
-    MAX_GENERATOR_PROJECTIONS,
-    check_limit,
-)
+from exactfl.data.limits import MAX_BLOCK_MEAN_ENTRIES, MAX_BLOCKS, MAX_DIMENSION, check_limit
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
-
-_GENERATORS = {"vertices": "vertices of S", "factor": "columns of the factor of S"}
+from exactfl.sets.span import RowSpan
 
 
 class Norm(ABC):
     """A norm of each row of an n×d array. For a flat S it may be zero on a subspace, or infinite off one."""
+
+    def __init__(self, span: RowSpan) -> None:
+        self.span = span
 
     @abstractmethod
     def values(self, vectors: np.ndarray) -> np.ndarray: ...
@@ -36,7 +32,33 @@ class Norm(ABC):
     def subgradients(self, vectors: np.ndarray) -> np.ndarray: ...
 
     def rough_values(self, vectors: np.ndarray) -> np.ndarray:
+        """The values to within a modest factor, with no linear program."""
         return self.values(vectors)
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way of giving a set. Each set's file defines its own, and `from_description` finds them by `kind`.
+
+    Attributes:
+        kind: Its name in a certificate.
+        rebuild: From a description and an order of its coordinates to the set.
+        standard: The constructor that gives the identity matrix.
+        rows_are: What the matrix's rows are to a user.
+        most_projections: The limit on K times their number.
+    """
+
+    kind: Kind
+    rebuild: Callable[[SetDescription, Any], SymmetricSet]
+    standard: str
+    rows_are: str = "rows of S"
+    most_projections: int = sys.maxsize
+
+    def __post_init__(self) -> None:
+        _FORMS[self.kind] = self
+
+
+_FORMS: dict[str, Form] = {}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -51,6 +73,7 @@ class SymmetricSet:
 
     description: SetDescription
     labels: Labels | None
+    _form: Form
     _norm: Norm
     _gauge: Norm
     convex: ClassVar[bool] = True
@@ -86,12 +109,8 @@ class SymmetricSet:
 
     def aligned_to(self, columns: Labels | None) -> SymmetricSet:
         """This set with its coordinates in the order of `columns`. Labels that do not match are refused."""
-        from exactfl.sets.rebuild import from_description
-
         order = matching_order(self.labels, columns, "S")
-        if order is None:
-            return self
-        return from_description(replace(self.description, matrix=self._reordered(order)), columns)
+        return self if order is None else from_description(self.description, columns, order)
 
     def rough_norm(self, vectors: np.ndarray) -> np.ndarray:
         """The norm of each row to within a modest factor, with no linear program. The rows are not checked."""
@@ -100,30 +119,27 @@ class SymmetricSet:
     @property
     def most_blocks(self) -> int:
         """The largest K that the limits allow with this set."""
-        most = min(MAX_BLOCKS, MAX_BLOCK_MEAN_ENTRIES // self.d)
-        if self.description.kind in _GENERATORS:
-            return min(most, MAX_GENERATOR_PROJECTIONS // len(self.description.matrix))
-        return most if self.convex else min(most, MAX_FINITE_PROJECTIONS // len(self.description.matrix))
+        by_rows = self._form.most_projections // len(self.description.matrix)
+        return min(MAX_BLOCKS, MAX_BLOCK_MEAN_ENTRIES // self.d, by_rows)
 
     def check_blocks(self, K: int) -> None:
         """Refuse a number of blocks that is past a limit for this kind of set."""
-        if generators := _GENERATORS.get(self.description.kind):
-            size = K * len(self.description.matrix)
-            check_limit(f"K times the number of {generators}", size, MAX_GENERATOR_PROJECTIONS)
+        size = K * len(self.description.matrix)
+        check_limit(f"K times the number of {self._form.rows_are}", size, self._form.most_projections)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from exactfl.sets.rebuild import from_description
-
         return from_description, (self.description, self.labels)
 
     def __repr__(self) -> str:
-        rows, rank = len(self.description.matrix), len(self.description.basis)
-        flat = f", rank {rank}" if rank < self.d else ""
-        return f"{type(self).__name__}({self.description.kind} {rows}×{self.d}{flat})"
+        name, matrix = type(self).__name__, self.description.matrix
+        if is_diagonal(matrix) and (matrix.diagonal() == 1).all() and (self.description.bounds == 1).all():
+            return f"{name}.{self._form.standard}({self.d})"
+        flat = f", rank {self.rank}" if self.rank < self.d else ""
+        return f"{name}({self._form.kind} {len(matrix)}×{self.d}{flat})"
 
     def _define(
         self,
-        kind: Kind,
+        form: Form,
         matrix: np.ndarray,
         basis: np.ndarray,
         labels: Labels | None,
@@ -133,16 +149,22 @@ class SymmetricSet:
         bounds: np.ndarray | None = None,
     ) -> None:
         bounds = np.empty(0) if bounds is None else bounds
-        description = SetDescription(kind, read_only(matrix), read_only(bounds), read_only(basis.astype(np.int64)))
-        vars(self).update(description=description, labels=labels, _norm=norm, _gauge=gauge)
-
-    def _reordered(self, order: list[int]) -> np.ndarray:
-        return self.description.matrix[:, order]
+        description = SetDescription(form.kind, read_only(matrix), read_only(bounds), read_only(basis.astype(np.int64)))
+        vars(self).update(description=description, labels=labels, _form=form, _norm=norm, _gauge=gauge)
 
     def _apply(self, function: Callable[[np.ndarray], np.ndarray], value: Any, name: str) -> Any:
         vectors = as_vectors(value, name, self.d, self.labels)
         answers = function(vectors.reshape(-1, self.d))
         return answers.reshape(vectors.shape[:-1] + answers.shape[1:])[()]
+
+
+def from_description(
+    description: SetDescription, labels: Labels | None = None, order: Any = slice(None)
+) -> SymmetricSet:
+    """The set that a certificate describes. It is validated again, and its basis is found again."""
+    S = _FORMS[description.kind].rebuild(description, order)
+    vars(S).update(labels=labels)
+    return S
 
 
 def check_set(S: Any) -> None:

@@ -7,55 +7,69 @@ from typing import Any
 
 import numpy as np
 
-from exactfl.certificate.format.description import Kind
-from exactfl.data.arrays import as_matrix
-from exactfl.data.labels import labels_of, matching_order
-from exactfl.data.limits import MAX_DIMENSION, MAX_FACTOR_COLUMNS
+from exactfl.data.arrays import as_matrix, as_numbers
+from exactfl.data.labels import Labels, labels_of, matching_order
+from exactfl.data.limits import MAX_DIMENSION, MAX_FACTOR_COLUMNS, MAX_GENERATOR_PROJECTIONS
+from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
-from exactfl.sets.base import Norm, SymmetricSet, identity, own_copy
-from exactfl.sets.rank import independent_rows, semidefinite_factor
+from exactfl.sets.base import Form, Norm, SymmetricSet, identity, own_copy
+from exactfl.sets.flat import NEAR, flat_factor, suggestion
+from exactfl.sets.rank import semidefinite_factor
 from exactfl.sets.span import RowSpan, normalised
 
 
 class Ellipsoid(SymmetricSet):
-    """An ellipsoid centred at 0, which may be exactly flat. Give one of the two arguments.
+    """An ellipsoid centred at 0, which may be exactly flat. Give a factor or a metric.
 
     Args:
         factor: L, d×p, for the set {L·c : ‖c‖_2 ≤ 1}. In a DataFrame, the index names the coordinates.
-        metric: Q, d×d and positive semidefinite, for the set with ‖x‖_S² = xᵀQx. It is replaced by (Q + Qᵀ)/2, rounded.
+        metric: Q, d×d, symmetric up to rounding and positive semidefinite, for the set with ‖x‖_S² = xᵀQx.
+        rank: The rank of a set that is flat only up to rounding. S becomes an exactly flat set within 1e-7 of it.
     """
 
-    def __init__(self, *, factor: Any = None, metric: Any = None) -> None:
+    def __init__(self, *, factor: Any = None, metric: Any = None, rank: int | None = None) -> None:
         if (factor is None) == (metric is None):
             raise InvalidArgument("Give exactly one of factor= and metric=.")
-        kind: Kind
         if metric is None:
-            kind, labels = "factor", labels_of(factor, axis=0)
-            matrix = own_copy(as_matrix(factor, "factor").T, "columns of factor", MAX_FACTOR_COLUMNS)
-            basis = independent_rows(matrix, matrix, "factor makes S flat only up to rounding.")
-            span = RowSpan(matrix, basis)
+            rows = own_copy(as_matrix(factor, "factor").T, "columns of factor", MAX_FACTOR_COLUMNS)
+            self._by_factor(RowSpan(*flat_factor(rows, rank, "factor")), labels_of(factor, axis=0))
         else:
-            kind, labels = "metric", labels_of(metric)
-            matrix = _symmetrised(metric)
-            basis, root = semidefinite_factor(matrix)
-            span = RowSpan(root, np.flatnonzero(root.any(axis=1)))
-        self._define(kind, matrix, basis, labels, norm=_ProductLength(span), gauge=_ShortestCombination(span))
+            self._by_metric(_symmetrised(metric), rank, labels_of(metric))
 
     @classmethod
     def ball(cls, d: int) -> Ellipsoid:
         """The Euclidean unit ball."""
         return cls(factor=identity(d).T)
 
-    def _reordered(self, order: list[int]) -> np.ndarray:
-        matrix = super()._reordered(order)
-        return matrix[order] if self.description.kind == "metric" else matrix
+    def _by_factor(self, span: RowSpan, labels: Labels | None) -> None:
+        norm, gauge = _ProductLength(span), _ShortestCombination(span)
+        self._define(_FACTOR, span.matrix, span.basis, labels, norm=norm, gauge=gauge)
+
+    def _by_metric(self, Q: np.ndarray, rank: Any, labels: Labels | None) -> None:
+        rank, proved = None if rank is None else as_integer(rank, "rank", 0, len(Q)), semidefinite_factor(Q)
+        if proved is not None and rank in (None, len(proved[0])):
+            basis, root = proved
+            span = RowSpan(root, np.flatnonzero(root.any(axis=1)))
+            self._define(_METRIC, Q, basis, labels, norm=_ProductLength(span), gauge=_ShortestCombination(span))
+        elif rank is None:
+            advice = suggestion(_near_root(Q))
+            raise InvalidArgument(f"metric is indefinite, or makes S flat only up to rounding. {advice}")
+        else:
+            self._by_factor(RowSpan(*flat_factor(_near_root(Q), rank, "metric")), labels)
+
+
+_FACTOR = Form(
+    "factor",
+    lambda S, order: Ellipsoid(factor=S.matrix[:, order].T),
+    "ball",
+    "columns of the factor of S",
+    MAX_GENERATOR_PROJECTIONS,
+)
+_METRIC = Form("metric", lambda S, order: Ellipsoid(metric=S.matrix[order][:, order]), "ball")
 
 
 class _ProductLength(Norm):
     """‖M·x‖_2."""
-
-    def __init__(self, span: RowSpan) -> None:
-        self.span = span
 
     def values(self, vectors: np.ndarray) -> np.ndarray:
         return _lengths(self.span.products(vectors))
@@ -69,9 +83,6 @@ class _ShortestCombination(Norm):
 
     With the rows T of M and the vector a of v in the basis's coordinates, its square is aᵀ(TᵀT)⁻¹a.
     """
-
-    def __init__(self, span: RowSpan) -> None:
-        self.span = span
 
     def values(self, vectors: np.ndarray) -> np.ndarray:
         coordinates, inside = self.span.coordinates(vectors)
@@ -98,7 +109,31 @@ def _symmetrised(metric: Any) -> np.ndarray:
     Q = own_copy(Q, "rows of metric", MAX_DIMENSION)
     order = matching_order(labels_of(metric, axis=0), labels_of(metric), "The index of metric")
     Q = Q if order is None else Q[order]
+    # A computed inverse is symmetric only to its condition number times the rounding, so half the digits may differ.
+    precision = np.float32 if as_numbers(metric, "metric").dtype == np.float32 else np.float64
+    sizes = np.sqrt(np.abs(Q.diagonal()))
+    uneven = np.abs(Q / 2 - Q.T / 2) > np.sqrt(np.finfo(precision).eps) / 2 * sizes * sizes[:, None]
+    if uneven.any():
+        row, column = np.argwhere(uneven)[0]
+        raise InvalidArgument(
+            f"metric must be symmetric, but has {Q[row, column]} at row {row}, column {column} and {Q[column, row]} "
+            "opposite. If it is one triangle, mirror it. If it is a Cholesky factor, pass it as factor=."
+        )
     return np.where(Q == Q.T, Q, Q / 2 + Q.T / 2)
+
+
+def _near_root(Q: np.ndarray) -> np.ndarray:
+    """F with FᵀF ≈ Q, without the axes that `rank=` may drop. The columns keep their own units if Q allows."""
+    own = np.sqrt(np.abs(Q.diagonal()))
+    for sizes in (own, np.full(len(Q), own.max())):
+        units = np.where(sizes > 0, sizes, 1.0)
+        with np.errstate(over="ignore"):
+            scaled = Q / units / units[:, None]
+        if np.abs(scaled).max() < 2:
+            eigenvalues, axes = np.linalg.eigh(scaled)
+            if eigenvalues[0] >= -(noise := NEAR**2 * eigenvalues[-1]):
+                return (axes * np.sqrt(np.where(eigenvalues > noise, eigenvalues, 0))).T * sizes
+    raise InvalidArgument("metric is indefinite: it must be positive semidefinite.")
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactfl.errors import SolverError
 from exactfl.sets.base import Norm
-from exactfl.sets.span import RowSpan, normalised
+from exactfl.sets.span import normalised
 
 _PRODUCTS_AT_ONCE = 2**22
 _ROWS_PER_ROUND = 100
@@ -17,9 +17,6 @@ _TOLERANCE = 1e-10
 
 class LargestProduct(Norm):
     """‖M·x‖_∞: the norm of the hull of ±rows, and the gauge of the polytope with these facets."""
-
-    def __init__(self, span: RowSpan) -> None:
-        self.span = span
 
     def values(self, vectors: np.ndarray) -> np.ndarray:
         return np.abs(self._largest(vectors)[1])
@@ -46,9 +43,6 @@ class LeastCombination(Norm):
 
     By duality it is max {<x, y> : ‖M·y‖_∞ ≤ 1}. In the basis's coordinates that is a cube cut by the other rows.
     """
-
-    def __init__(self, span: RowSpan) -> None:
-        self.span = span
 
     def values(self, vectors: np.ndarray) -> np.ndarray:
         coordinates, inside = self.span.coordinates(vectors)

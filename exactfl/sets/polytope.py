@@ -8,12 +8,16 @@ import numpy as np
 
 from exactfl.data.arrays import as_floats, as_matrix
 from exactfl.data.labels import check_same_rows, labels_of
-from exactfl.data.limits import MAX_POLYTOPE_ROWS
+from exactfl.data.limits import MAX_GENERATOR_PROJECTIONS, MAX_POLYTOPE_ROWS
+from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
-from exactfl.sets.base import SymmetricSet, identity, own_copy
+from exactfl.sets.base import Form, SymmetricSet, identity, own_copy
+from exactfl.sets.flat import flat_points
 from exactfl.sets.polyhedral import LargestProduct, LeastCombination
 from exactfl.sets.rank import independent_rows
 from exactfl.sets.span import RowSpan
+
+_FOR_DIRECTIONS = "If the rows are directions in which to measure error, use Polytope.from_vertices, which takes rank=."
 
 
 class Polytope(SymmetricSet):
@@ -22,9 +26,10 @@ class Polytope(SymmetricSet):
     Args:
         A: p×d, one row for each pair of opposite facets. Zero, repeated and slack rows are allowed.
         b: A positive bound for all rows, or one for each.
+        rank: Only d is accepted, since facets bound no flat set. For a flat one, use `from_vertices`.
     """
 
-    def __init__(self, A: Any, b: Any = 1) -> None:
+    def __init__(self, A: Any, b: Any = 1, *, rank: int | None = None) -> None:
         facets = own_copy(as_matrix(A, "A"), "rows of A", MAX_POLYTOPE_ROWS)
         bounds = _as_bounds(b, len(facets))
         check_same_rows(b, A, "b", "A")
@@ -33,24 +38,30 @@ class Polytope(SymmetricSet):
                 weighted = facets / bounds[:, None]
         except FloatingPointError:
             raise InvalidArgument("A divided by b leaves the range of float64. Rescale the polytope.") from None
-        basis = independent_rows(facets, weighted, "A and b make S unbounded or flat only up to rounding.")
-        if len(basis) < facets.shape[1]:
+        basis, d = independent_rows(facets, weighted), facets.shape[1]
+        if rank is not None and as_integer(rank, "rank", 0, d) < d:
+            raise InvalidArgument(f"Facets of rank {rank} would leave the polytope unbounded. {_FOR_DIRECTIONS}")
+        if basis is None:
+            raise InvalidArgument(f"A and b make S unbounded or flat only up to rounding. {_FOR_DIRECTIONS}")
+        if len(basis) < d:
             raise InvalidArgument(
-                f"The polytope is unbounded: A has rank {len(basis)}, and needs rank {facets.shape[1]}."
+                f"The polytope is unbounded: A has rank {len(basis)}, and needs rank {d}. {_FOR_DIRECTIONS}"
             )
         span = RowSpan(weighted, basis)
         norm, gauge = LeastCombination(span), LargestProduct(span)
-        self._define("facets", facets, basis, labels_of(A), norm=norm, gauge=gauge, bounds=bounds)
+        self._define(_FACETS, facets, basis, labels_of(A), norm=norm, gauge=gauge, bounds=bounds)
 
     @classmethod
-    def from_vertices(cls, V: Any) -> Polytope:
-        """The convex hull of the rows of V and their negatives. It may be exactly flat."""
-        vertices = own_copy(as_matrix(V, "V"), "rows of V", MAX_POLYTOPE_ROWS)
-        span = RowSpan(vertices, independent_rows(vertices, vertices, "V makes S flat only up to rounding."))
-        S = cls.__new__(cls)
-        S._define(
-            "vertices", vertices, span.basis, labels_of(V), norm=LargestProduct(span), gauge=LeastCombination(span)
-        )
+    def from_vertices(cls, V: Any, *, rank: int | None = None) -> Polytope:
+        """The convex hull of the rows of V and their negatives. It may be exactly flat.
+
+        Args:
+            V: p×d, one row for each pair of opposite vertices. Rows inside the hull are allowed.
+            rank: The rank of a set that is flat only up to rounding. S becomes an exactly flat set within 1e-7 of it.
+        """
+        span = RowSpan(*flat_points(own_copy(as_matrix(V, "V"), "rows of V", MAX_POLYTOPE_ROWS), rank, "V"))
+        S, norm, gauge = cls.__new__(cls), LargestProduct(span), LeastCombination(span)
+        S._define(_VERTICES, span.matrix, span.basis, labels_of(V), norm=norm, gauge=gauge)
         return S
 
     @classmethod
@@ -62,6 +73,16 @@ class Polytope(SymmetricSet):
     def cross(cls, d: int) -> Polytope:
         """The solid ℓ1 ball, which measures error in the ℓ∞ norm."""
         return cls.from_vertices(identity(d))
+
+
+_FACETS = Form("facets", lambda S, order: Polytope(S.matrix[:, order], S.bounds), "box")
+_VERTICES = Form(
+    "vertices",
+    lambda S, order: Polytope.from_vertices(S.matrix[:, order]),
+    "cross",
+    "vertices of S",
+    MAX_GENERATOR_PROJECTIONS,
+)
 
 
 def _as_bounds(b: Any, rows: int) -> np.ndarray:

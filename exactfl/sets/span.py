@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from exactfl.data.arrays import is_diagonal
 from exactfl.errors import InvalidArgument
-from exactfl.sets.rank import column_units, is_diagonal
+from exactfl.sets.rank import column_units
 
 _OFF_SPAN = 2.0**-44  # A few hundred roundings.
 
