@@ -245,6 +245,20 @@ def test_a_set_may_start_with_the_row_0_1(run):
     assert found["upper"] == pytest.approx(run(f"{SOLVE} --set cross")["upper"])
 
 
+@pytest.mark.parametrize("kind", ["vertices", "factor", "metric"])
+def test_the_advice_for_centred_contrasts_gives_their_minimum(run, kind):
+    X, contrasts = np.random.default_rng(0).normal(size=(5, 3)), np.eye(3) - 1 / 3
+    np.save("rows.npy", X)
+    np.savetxt("set.txt", contrasts)
+    command = f"solve rows.npy --K 5 --{kind} set.txt"
+    assert "--rank 2" in run(command, code=2)["error"]
+    plane = np.array([[1, -1, 0] / np.sqrt(2), [1, 1, -2] / np.sqrt(6)]).T
+    shape = ("vertices", contrasts @ plane) if kind == "vertices" else ("factor", np.eye(2))
+    upper = run(f"{command} --rank 2 --certificate proof.npz")["upper"]
+    assert upper == pytest.approx(brute_force.minimum(X @ plane, *shape, 2), abs=1e-6)
+    run(f"verify proof.npz --data rows.npy --K 5 --{kind} set.txt --rank 2")
+
+
 def test_repeated_names_are_solved_and_verified(run):
     Path("table.csv").write_text(PLAIN.replace("b", "a"))
     assert run("solve table.csv --K 5 --set box --certificate proof.npz")["upper"] == pytest.approx(0.68)
