@@ -29,7 +29,7 @@ from timing import SEEDS, Run, best_time, duration, log, solve_case, timed, warm
 import exactfl
 from exactfl import FiniteSet, Polytope, Problem, heuristics
 from exactfl.data.text import markdown_table
-from exactfl.solver import proving
+from exactfl.solver import trees
 
 Value = TypeVar("Value")
 Rows = Iterator[tuple[str, str, str, str]]  # What is measured, on what, the target, and the measurement.
@@ -81,9 +81,9 @@ def method(bench: Bench) -> Rows:
     for objective, sizes in zip(OBJECTIVES, (medians, interquartiles), strict=True):
         for case in (bench.case(objective, *size) for size in sizes):
             chosen = bench.time(case)
-            with patch.object(proving, "most_cell_axes", return_value=case.d):
+            with patch.object(trees, "most_cell_axes", return_value=case.d):
                 cells = bench.time(case)
-            with patch.object(proving, "most_cell_axes", return_value=0):
+            with patch.object(trees, "most_cell_axes", return_value=0):
                 subsets = bench.time(case)
             measured = f"{chosen.against(min(cells, subsets))} (cells {cells}, subsets {subsets})"
             yield "automatic method against the best", str(case), "≤ 2×", measured

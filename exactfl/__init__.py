@@ -20,7 +20,8 @@ from exactfl.errors import (
     StorageError,
 )
 from exactfl.problem import Problem, solve
-from exactfl.result import Evaluation, Result, Snapshot, Statistics, Status
+from exactfl.result import Evaluation, Result
+from exactfl.runtime.status import Snapshot, Statistics, Status
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope, SymmetricSet
 from exactfl.table import Table
 

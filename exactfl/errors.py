@@ -54,7 +54,7 @@ def warn(message: str) -> None:
     level = 1
     for frame, _ in traceback.walk_stack(sys._getframe()):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package not in ("exactfl", "numpy"):  # numpy's decorators stand between exactfl's own frames.
+        if package not in ("exactfl", "numpy", "contextlib"):  # Decorators stand between exactfl's own frames.
             break
         level += 1
     warnings.warn(message, ExactFLWarning, stacklevel=level)

@@ -16,13 +16,17 @@ from exactfl.data.outliers import warn_if_spoiled
 from exactfl.data.rows import Rows, is_dask
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
+from exactfl.result import Evaluation, Result
+from exactfl.runtime.interrupts import keeping_interrupts
+from exactfl.runtime.status import conclude
 from exactfl.sets import SymmetricSet
 from exactfl.sets.base import check_set
+from exactfl.solver.options import Options
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from exactfl.result import Evaluation, Result
+    from exactfl.storage.certificate import Certificate
 
 Objective = Literal["median", "interquartile"]
 
@@ -159,13 +163,10 @@ class Problem(KeepsReadOnly):
         Warns:
             ExactFLWarning: If gross outliers plainly spoil more blocks than are trimmed. It names a K that would do.
         """
-        from exactfl.solver.api import minimise
-
         if self._rows is not None and self.K < self.N:
             share = trimmed_share(self.objective)
             warn_if_spoiled(self._rows, self.blocks, self.block_means, share, self.S.rough_norm, self.S.most_blocks)
-        return minimise(
-            self,
+        options = Options(
             tol=tol,
             time_limit=time_limit,
             threads=threads,
@@ -175,14 +176,34 @@ class Problem(KeepsReadOnly):
             progress=progress,
             executor=executor,
         )
+        return self._solve(options)
 
+    @keeping_interrupts()
+    def _solve(self, options: Options) -> Result:
+        from exactfl.solver import api, outcome
+
+        instance = self._instance()
+        result = Result(problem=self, **outcome.result_fields(instance, api.minimise(instance, options)))
+        return conclude(result, result.status)
+
+    def _instance(self) -> Certificate:
+        """The problem as the solver takes it: a certificate that claims nothing yet."""
+        from exactfl.storage.certificate import Certificate
+
+        columns = None if self.columns is None else tuple(map(str, self.columns))
+        return Certificate(self.block_means, self.trim, self.S.description, (), None, self.blocks, columns)
+
+    @keeping_interrupts()
     def evaluate(
         self, mu: Any, *, tol: float = 1e-9, time_limit: float | None = None, threads: int | None = None
     ) -> Evaluation:
         """Prove `lower ≤ H(mu) ≤ upper`, and find the worst direction. The options are those of `solve`."""
-        from exactfl.solver.api import evaluate
+        from exactfl.solver import api, outcome
 
-        return evaluate(self, self.as_point(mu), tol=tol, time_limit=time_limit, threads=threads)
+        instance, options = self._instance(), Options(tol=tol, time_limit=time_limit, threads=threads)
+        solution = api.evaluate(instance, self.as_point(mu), options)
+        evaluation = Evaluation(problem=self, **outcome.evaluation_fields(instance, solution))
+        return conclude(evaluation, evaluation.status)
 
     def __repr__(self) -> str:
         return f"Problem(N={self.N}, d={self.d}, K={self.K}, objective={self.objective!r}, S={self.S!r})"

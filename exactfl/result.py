@@ -9,30 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactfl.data.arrays import KeepsReadOnly
-from exactfl.data.text import html_table, plain
-from exactfl.runtime.status import Snapshot, Statistics, Status
+from exactfl.data.report import Report
+from exactfl.data.scalars import as_positive
+from exactfl.runtime.status import Snapshot, Statistics, Status, conclude
 
 if TYPE_CHECKING:
     from exactfl.analysis.range import Range
-    from exactfl.problem import Problem
     from exactfl.storage.certificate import Certificate
 
 _MOST_PRINTED_COORDINATES = 12
-
-
-class Report(KeepsReadOnly):
-    """A frozen outcome that prints as a short summary, and shows as a table in a notebook."""
-
-    def _summary(self) -> dict[str, str]:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        lines = (f"  {name:<8} {plain(text)}" for name, text in self._summary().items())
-        return "\n".join([type(self).__name__, *lines])
-
-    def _repr_html_(self) -> str:
-        return html_table(list(self._summary().items()), type(self).__name__, header=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -42,7 +27,7 @@ class _Bounded(Report):
     upper: float
     status: Status
     resolution: float
-    problem: Problem
+    problem: Any  # A Problem, which is defined above this module.
     certificate: Certificate
     statistics: Statistics
 
@@ -94,7 +79,7 @@ class Result(_Bounded):
         lower (float): A proved lower bound on the minimum.
         upper (float): A proved upper bound on H(mu).
         status (Status): Why the solve ended.
-        resolution (float): The part of the gap that float64 cannot resolve.
+        resolution (float): The part of the gap that is owed to rounding `mu` and the bounds to float64.
         problem (Problem): What was solved.
         certificate (Certificate): The proof, for `verify` or for its `save(path)`.
         statistics (Statistics): Times and counts.
@@ -108,7 +93,7 @@ class Result(_Bounded):
     history: tuple[Snapshot, ...]
     exact_mu: tuple[Fraction, ...] | None
     exact_value: Fraction | None
-    cuts: np.ndarray  # The highest directions in native coordinates, from which later work starts.
+    cuts: np.ndarray  # The highest directions in normalised coordinates, from which later work starts.
 
     @property
     def columns(self) -> tuple[Any, ...] | None:
@@ -133,9 +118,13 @@ class Result(_Bounded):
             time_limit: Seconds. The bounds are proved whenever the work stops, but they may not be tight.
             threads: How many to use. The default is one for each core that the process may use.
         """
-        from exactfl.analysis.range import minimizer_range
+        from exactfl.analysis.extent import minimizer_range
+        from exactfl.solver.options import Options
 
-        return minimizer_range(self, v, excess, tol=tol, time_limit=time_limit, threads=threads)
+        v, excess = self.problem.as_point(v, "v"), as_positive(excess, "excess", or_zero=True)
+        options = Options(tol=tol, time_limit=time_limit, threads=threads, progress=False)
+        found = minimizer_range(self.certificate, self.cuts, v, excess, options)
+        return conclude(found, found.status)
 
     def to_cvxpy(self) -> Any:
         """The final master problem as a `cvxpy.Problem`, in the data's coordinates.
@@ -148,4 +137,4 @@ class Result(_Bounded):
         """
         from exactfl.analysis.export import to_cvxpy
 
-        return to_cvxpy(self)
+        return to_cvxpy(self.certificate, self.cuts)

@@ -17,7 +17,9 @@ from exactfl import (
     Problem,
     heuristics,
 )
-from exactfl.solver import api, value
+from exactfl.analysis import stack
+from exactfl.runtime.deadline import present
+from exactfl.solver import api
 from exactfl.storage import spool
 
 BOUNDS = ("excess_lower", "excess_upper", "relative_lower", "relative_upper", "value_lower", "value_upper")
@@ -77,14 +79,14 @@ def test_no_time_still_gives_every_point_proved_bounds(kind):
 
 
 def test_points_that_ran_out_of_their_share_get_the_time_left(monkeypatch):
-    case, original, calls = solved("facets"), value.bound_value, []
+    case, original, calls = solved("facets"), api.close_gap, []
 
-    def first_runs_out(session, *arguments):
-        calls.append(session.time_limit)
-        session.time_limit *= len(calls) > 1
-        original(session, *arguments)
+    def first_runs_out(*arguments):
+        calls.append(present().seconds)
+        present().seconds *= len(calls) > 1
+        original(*arguments)
 
-    monkeypatch.setattr(value, "bound_value", first_runs_out)
+    monkeypatch.setattr(api, "close_gap", first_runs_out)
     report = audit(case.result, around(case.result, 1, 2), time_limit=1e6)
     assert report.status == "optimal" and len(calls) == 3
     assert calls[0] == pytest.approx(5e5, rel=1e-3)
@@ -191,7 +193,7 @@ def test_a_loose_solve_is_named_in_the_status():
     assert_holds_truth(case, report)
 
 
-@pytest.mark.parametrize(("module", "name"), [(api, "bound_point"), (value, "bound_value")])
+@pytest.mark.parametrize(("module", "name"), [(stack, "bound_value"), (api, "close_gap")])
 def test_ctrl_c_carries_the_report_so_far(monkeypatch, module, name):
     case, original, calls = solved("vertices"), getattr(module, name), []
 

@@ -14,8 +14,8 @@ from verdicts import fault, saved_bytes
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
 from exactfl.certificate.format.opcodes import CELLS, SUBSETS
-from exactfl.solver import proving
-from exactfl.solver.master.bundle import Descent
+from exactfl.solver import trees
+from exactfl.solver.master.bundle import Bundle
 
 ONE_OF_EACH_KIND = ("facets", "hull", "factor", "metric", "finite")
 CONE_SOLVERS = {"CLARABEL": "clarabel", "SCS": "scs", "GUROBI": "gurobipy", "SCIP": "pyscipopt"}
@@ -152,7 +152,7 @@ def test_the_optimum_follows_changes_of_coordinates(set_name, objective):
 def test_cells_and_subsets_prove_the_same_optimum(set_name, objective, K, d, monkeypatch):
     trial, results = plain(set_name, objective, K, d), []
     for axes, root in (d, CELLS), (0, SUBSETS):
-        monkeypatch.setattr(proving, "most_cell_axes", lambda *_, axes=axes: axes)
+        monkeypatch.setattr(trees, "most_cell_axes", lambda *_, axes=axes: axes)
         results.append(solve(trial))
         assert hard_problems.fault(trial, results[-1], brute=False) is None
         assert results[-1].certificate.points[0].upper.tree.chunks.index[0, 0] == root
@@ -202,7 +202,7 @@ def climb_from_known_cuts(descent, budget):
     [("box", "median", 5), ("ball", "median", 5), ("hull", "median", 8), ("box", "interquartile", 12)],
 )
 def test_local_search_alone_stops_at_a_wrong_answer(set_name, objective, seed, monkeypatch):
-    monkeypatch.setattr(Descent, "explore", climb_from_known_cuts)
+    monkeypatch.setattr(Bundle, "explore", climb_from_known_cuts)
     trial = plain(set_name, objective, 9, 4, seed)
     local, full, optimum = solve(trial, search="local"), solve(trial), trial.optimum()
     assert local.status == "local"

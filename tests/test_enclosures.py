@@ -1,8 +1,6 @@
 """The checker's floating-point bounds against Fractions, at every scale and at the edge of what they accept."""
 
-import io
 import math
-import zipfile
 from collections import deque
 from fractions import Fraction
 from functools import partial
@@ -14,15 +12,20 @@ from drafts import double, handmade, lower, narrow, op, single, text, wide
 from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, FIX, SIDES, STEP
 
 from exactfl import InvalidCertificate
-from exactfl.certificate import bounds
 from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.format.opcodes import CELLS, FREE, KEPT, SUBSETS, Chunk
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM, norms_up
 from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.bracket import trimmed_means_up
+from exactfl.certificate.rules.directions import by_directions
+from exactfl.certificate.rules.mirror import by_mirror
+from exactfl.certificate.rules.nearby import by_distance, norm_of
+from exactfl.certificate.rules.norms import by_norms
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics import rationals
 from exactfl.numerics.enclosure import ROUNDOFF, Enclosure, inverse
+from exactfl.solver.incumbent import claimable
 from exactfl.storage.certificate import Certificate
 
 SCALES = (-1074, -1050, -1000, -540, -100, 0, 100, 511, 990, 1023)
@@ -118,7 +121,7 @@ def test_norms_and_trimmed_means_are_rounded_up():
     for _ in range(400):
         row = wild(rng, 1, count := int(rng.integers(1, 20)))
         trim, values = int(rng.integers((count + 1) // 2)), exact(row[0])
-        assert float(bounds.trimmed_means_up(row, trim)[0]) >= np.mean(np.sort(values)[trim : count - trim])
+        assert float(trimmed_means_up(row, trim)[0]) >= np.mean(np.sort(values)[trim : count - trim])
         truths = {SUM: sum(abs(values)), MAX: max(abs(values)), EUCLIDEAN: reference.root(values @ values)}
         assert all(float(norms_up(np.abs(row), order)[0]) >= truth for order, truth in truths.items())
 
@@ -153,7 +156,7 @@ class Pair:
         self.view = View(geometry_of(certificate.description), Y, trim, certificate.points[0].mu)
         self.tree = certificate.points[0].upper.tree
         self.checker = self.at_radius(2**5000, 0)
-        self.problem = reference.Checker(zipfile.ZipFile(io.BytesIO(bytes(draft))))
+        self.problem = reference.Checker(draft.members())
         self.mu, z = mu.tolist(), (mu - exact(Y)).tolist()
         self.exact = reference.Tree(self.problem, z, draft.claim["points"][0]["upper"], 0)
         self.exact.subsets, self.exact.cells = [], []
@@ -183,21 +186,25 @@ def test_float_bounds_without_a_tree_are_on_the_safe_side(kind, tmp_path):
     rng = np.random.default_rng(5)
     for scale in SCALES * 3:
         pair = Pair(rng, tmp_path / "draft", kind, wild(rng, 5, 2, scale=scale), int(rng.integers(3)))
-        upper = bounds.norms_bound(pair.view, exact=False)
+        upper = claimable(pair.view.geometry, by_norms(pair.view), up=True, exact=False)
         assert upper is None or rationals.fraction(upper) >= pair.problem.upper({"rule": "norms"}, pair.mu, [])
         brackets = [
-            bounds.by_norms(pair.view),
-            bounds.by_mirror(pair.view, rng.permutation(5)),
-            bounds.by_distance(pair.view.geometry, pair.view.mu, pair.view.block_means[0]),
-            bounds.norm_of(pair.view.geometry, rationals.exactly(pair.view.mu) * rationals.power_of_two(3 * scale)),
+            by_norms(pair.view),
+            by_mirror(pair.view, rng.permutation(5)),
+            by_distance(pair.view.geometry, pair.view.mu, pair.view.block_means[0]),
+            norm_of(pair.view.geometry, rationals.exactly(pair.view.mu) * rationals.power_of_two(3 * scale)),
         ]
         for balance in (False, True):
             directions = wild(rng, 2, pair.view.geometry.coefficients, scale=rng.choice([0, 0, -1060, 1000]))
-            value = rationals.fraction(bounds.directions_bound(pair.view, directions, balance=balance, exact=False))
+            value = rationals.fraction(
+                claimable(
+                    pair.view.geometry, by_directions(pair.view, directions, balance=balance), up=False, exact=False
+                )
+            )
             pair.problem.lower(lower(value, directions.tolist()), pair.mu, balance)
-            brackets.append(bounds.by_directions(pair.view, directions, balance=balance))
-        for low, high, settle in brackets:
-            value = settle(rationals.Budget())
+            brackets.append(by_directions(pair.view, directions, balance=balance))
+        for bracket in brackets:
+            low, high, value = bracket.low, bracket.high, bracket.settle(rationals.Budget())
             assert low <= value and (high is None or value <= high)
 
 

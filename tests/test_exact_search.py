@@ -10,10 +10,10 @@ from hard_problems import OBJECTIVES, fault, make_trial, solve
 from verdicts import second_checker_fault
 
 from exactfl import Problem
-from exactfl.certificate.bounds import exact_trimmed_means
 from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.heights import exact_trimmed_means
 from exactfl.numerics.rationals import ZERO, nearest
 from exactfl.search.oracles.exact import ExactOracle
 from exactfl.search.scaled import Model

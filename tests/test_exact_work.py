@@ -11,11 +11,11 @@ from verdicts import second_checker_fault
 
 import exactfl
 from exactfl import InvalidCertificate, Polytope, Problem
-from exactfl.certificate import bounds
 from exactfl.certificate.geometry import GEOMETRIES, facets
 from exactfl.certificate.geometry import base as geometry
 from exactfl.certificate.geometry import metric as metrics
-from exactfl.certificate.geometry.vertices import VertexGeometry
+from exactfl.certificate.geometry.factor import FactorGeometry
+from exactfl.certificate.rules import bracket, directions, members
 from exactfl.certificate.tree import checker as tree
 from exactfl.numerics import rationals
 
@@ -39,7 +39,7 @@ def forbid(monkeypatch, *targets):
 
 def no_budget(monkeypatch):
     monkeypatch.setattr(rationals, "_WORK_PER_WORD", 0)
-    monkeypatch.setattr(bounds, "BOUND_ALLOWANCE", 0)
+    monkeypatch.setattr(bracket, "BOUND_ALLOWANCE", 0)
     monkeypatch.setattr(tree, "_CORE_ALLOWANCE", 0)
 
 
@@ -94,7 +94,12 @@ class Claims:
 @pytest.mark.parametrize(("kind", "rule"), CASES)
 def test_floats_confirm_and_refute_every_rule(kind, rule, tmp_path, monkeypatch):
     claims, margin = Claims(kind), Fraction(1, 10**12)
-    forbid(monkeypatch, (GEOMETRIES[kind], "natives_exactly"), (bounds, "_heights_exactly"))
+    forbid(
+        monkeypatch,
+        (GEOMETRIES[kind], "natives_exactly"),
+        (directions, "heights_exactly"),
+        (members, "heights_exactly"),
+    )
     verify(claims.draft(rule, 1 - margin), tmp_path)
     with pytest.raises(InvalidCertificate, match=r"do not prove|does not reach|exceeds the radius"):
         verify(claims.draft(rule, 1 + margin), tmp_path)
@@ -137,9 +142,9 @@ def test_a_linear_system_is_solved_exactly(transposed):
 
 
 def test_only_the_blocks_that_may_be_in_the_middle_are_worked_out(tmp_path, monkeypatch):
-    seen, norms_exactly = [], VertexGeometry.norms_exactly
+    seen, norms_exactly = [], FactorGeometry.norms_exactly
     monkeypatch.setattr(
-        VertexGeometry, "norms_exactly", lambda *given: seen.append(len(given[1])) or norms_exactly(*given)
+        FactorGeometry, "norms_exactly", lambda *given: seen.append(len(given[1])) or norms_exactly(*given)
     )
     verify(handmade([*range(50), *[50] * 9, *range(51, 101)], 54, 50), tmp_path)
     assert seen == [1]
@@ -174,6 +179,7 @@ def test_a_rank_has_a_budget_that_zero_and_repeated_rows_do_not_need(tmp_path, m
         verify(flat_metric(), tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:The solver could not close")
 @pytest.mark.parametrize("thinness", [1, 1e-10])
 @pytest.mark.parametrize("K", [1, 2, 3, 4])
 @pytest.mark.parametrize("budget", [True, False])
@@ -187,7 +193,11 @@ def test_the_solver_claims_only_what_the_budget_lets_the_checker_confirm(K, thin
     result, points = problem.solve(), rng.normal(size=(3, D))
     for outcome in result, problem.evaluate(points[0]), exactfl.audit(result, points, time_limit=0):
         exactfl.verify(outcome.certificate)
-    assert result.status == "optimal"
+    if budget or thinness == 1:
+        assert result.status == "optimal"
+    else:  # Floats alone cannot reach tol on so thin a set, and the status must say so.
+        assert (result.status == "optimal") == (result.gap <= 1e-9 * result.upper + result.resolution)
+        assert result.gap <= np.spacing(np.abs(result.mu)) @ list(map(problem.S.norm, np.eye(D)))
 
 
 @pytest.mark.parametrize("K", [2, 3, 8, 9])

@@ -1,6 +1,5 @@
 """However a solve is cut short and wherever it runs, its status is truthful and its bounds are proved."""
 
-import contextvars
 import gc
 import multiprocessing
 import pickle
@@ -23,16 +22,15 @@ from verdicts import fault, saved_bytes
 import exactfl
 from exactfl import Ellipsoid, FiniteSet, Polytope, Problem
 from exactfl.backends.highs import Highs
-from exactfl.certificate import bounds, stacks
 from exactfl.certificate.geometry import base as geometry
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
-from exactfl.runtime.workers import TICK
+from exactfl.certificate.rules import cuts, members, nearby
+from exactfl.runtime.deadline import Deadline, Stop, deadline
 from exactfl.search import queue as complete
 from exactfl.search.local import iterated as local
 from exactfl.search.scaled import Model
-from exactfl.solver import finite
-from exactfl.solver.session import Session
+from exactfl.solver import tuning
 from exactfl.storage import spool
 
 PATIENCE = 300  # Seconds. It only keeps a broken test from hanging.
@@ -130,24 +128,25 @@ def as_if_large(monkeypatch):
     """Small problems take the paths of large ones. Returns a list that gets an entry for each batch of products."""
     for set_name in SETS:  # They are cached, so they must be solved before anything is patched.
         solved(set_name)
-    batches, height_bounds = [], bounds.height_bounds
+    batches, height_bounds = [], members.height_bounds
     monkeypatch.setattr(geometry, "BATCH_ENTRIES", 100)
-    monkeypatch.setattr(stacks, "_MOST_MEMBER_PRODUCTS", 0)
-    monkeypatch.setattr(finite, "_BRIEF_PASS", 0)
-    monkeypatch.setattr(finite, "_BRIEF_RATIONALS", 0)
-    monkeypatch.setattr(bounds, "height_bounds", lambda *given: batches.append(1) or height_bounds(*given))
+    monkeypatch.setattr(nearby, "_MOST_MEMBER_PRODUCTS", 0)
+    monkeypatch.setattr(tuning, "BRIEF_PASS", 0)
+    monkeypatch.setattr(tuning, "BRIEF_RATIONALS", 0)
+    monkeypatch.setattr(members, "height_bounds", lambda *given: batches.append(1) or height_bounds(*given))
     return batches
 
 
 @pytest.mark.parametrize("allowed", [0, 3])
 def test_the_first_pass_over_a_finite_set_is_cut_short(allowed, as_if_large, monkeypatch):
     optimum = solved("finite")
-    monkeypatch.setattr(Session, "elapsed", property(lambda _: len(as_if_large)))
+    monkeypatch.setattr(Deadline, "elapsed", property(lambda _: len(as_if_large)))
     result = optimum.problem.solve(time_limit=allowed)
     assert len(as_if_large) == allowed
     as_if_large.clear()
     evaluation = optimum.problem.evaluate(optimum.mu, time_limit=allowed)
-    assert len(as_if_large) == allowed and (evaluation.lower > 0) == (allowed > 0)
+    assert len(as_if_large) == allowed + (allowed > 0)  # The checker takes the best member once more.
+    assert (evaluation.lower > 0) == (allowed > 0)
     assert_proved(result, "time_limit", optimum)
     assert_proved(evaluation, "time_limit", optimum)
 
@@ -156,13 +155,13 @@ def test_a_large_finite_set_needs_no_rationals_for_a_value(as_if_large, monkeypa
     optimum = solved("finite")
     assert_proved(optimum.problem.solve(), "optimal", optimum)
     assert optimum.problem.solve(exact=True).exact_value == pytest.approx(optimum.upper)
-    monkeypatch.setattr(bounds, "exact_member_values", lambda *_: pytest.fail("rationals were used"))
+    monkeypatch.setattr(members, "heights_exactly", lambda *_: pytest.fail("rationals were used"))
     assert_proved(optimum.problem.evaluate(optimum.mu, tol=1e-9), "optimal", optimum)
 
 
 @pytest.mark.parametrize("set_name", SETS)
 def test_an_audit_with_no_time_takes_one_batch_of_cuts(set_name, as_if_large, monkeypatch):
-    optimum, sizes, highest_cuts = solved(set_name), [], stacks.highest_cuts
+    optimum, sizes, highest_cuts = solved(set_name), [], cuts.highest_cuts
 
     def counting(view, cuts, points):
         sizes.append(len(cuts.gauges))
@@ -203,8 +202,8 @@ def test_the_limit_on_a_proofs_size_has_its_own_status_and_warns(set_name, monke
 def test_spilled_proofs_last_as_long_as_their_result(monkeypatch, tmp_path):
     optimum, files, open_file = solved("box"), [], tempfile.TemporaryFile
 
-    def spill():
-        files.append(open_file(dir=tmp_path))
+    def spill(**options):
+        files.append(open_file(dir=tmp_path, **options))
         return files[-1]
 
     monkeypatch.setattr(spool, "MEMORY_BYTES", 100)
@@ -350,11 +349,6 @@ def test_a_long_kernel_halts_when_its_work_is_called_off(monkeypatch):
     done, climb = [], local.climb
     monkeypatch.setattr(local, "climb", lambda *arguments: done.append(climb(*arguments)[0]))
 
-    def stop():
-        raise TimeoutError
-
-    context = contextvars.copy_context()
-    context.run(TICK.set, stop)
-    with pytest.raises(TimeoutError):
-        context.run(local.local_maxima, model.arrays, rng.normal(size=(500, 200)), budget=1e15)
+    with pytest.raises(Stop), deadline(0):
+        local.local_maxima(model.arrays, rng.normal(size=(500, 200)), budget=1e15)
     assert done[0] < 500

@@ -11,9 +11,8 @@ from exactfl import Ellipsoid, FiniteSet, Interrupted, InvalidArgument, InvalidC
 from exactfl.analysis import extent, pool
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
-from exactfl.certificate.rules.cuts import Directions
 from exactfl.certificate.rules.range import range_bound
-from exactfl.numerics.rationals import rational
+from exactfl.numerics.rationals import exactly, rational
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:cvxpy")
 V = np.array([1.0, -3.0, -2.0])  # In the span of the flat sets.
@@ -85,9 +84,7 @@ def test_many_minimisers(exact):
 
 def test_the_complete_search_finds_the_cuts_that_the_local_search_misses(monkeypatch):
     case = solved("facets", "median", 5, False)
-    monkeypatch.setattr(
-        pool, "search_at", lambda session, *_, **__: pool.Found(pool.axes(session.geometry), np.zeros(0))
-    )
+    monkeypatch.setattr(pool, "search_at", lambda run, *_, **__: pool.Found(run.geometry.axes(), np.zeros(0)))
     found = case.result.minimizer_range(V, excess=1)
     assert found.status == "optimal"
     assert list(found) == pytest.approx(brute_force_range(case, V, case.minimum() + 1), abs=2e-6)
@@ -145,9 +142,9 @@ def test_a_loose_solve_is_named_in_the_status():
 
 def test_the_rule_refuses_directions_that_do_not_sum_to_v():
     view = View(geometry_of(Polytope.box(2).description), np.array([[1.0, 2.0]]), 0, np.zeros(2))
-    assert range_bound(view, np.ones(2), rational(1), Directions(np.eye(2))) == 5
+    assert range_bound(view, np.ones(2), rational(1), np.eye(2), exactly(np.ones(2))) == 5
     with pytest.raises(InvalidCertificate):
-        range_bound(view, np.array([1, 1 + 2.0**-52]), rational(1), Directions(np.eye(2)))
+        range_bound(view, np.array([1, 1 + 2.0**-52]), rational(1), np.eye(2), exactly(np.ones(2)))
 
 
 @pytest.mark.parametrize("options", [{"v": [1, 2]}, {"excess": -1}, {"excess": np.nan}, {"tol": 0}, {"threads": 0}])

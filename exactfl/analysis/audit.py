@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,15 +11,18 @@ import numpy as np
 from exactfl.analysis.verification import claim_of, verify
 from exactfl.data.arrays import read_only
 from exactfl.data.labels import is_pandas
+from exactfl.data.report import Report
 from exactfl.data.text import interval
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
-from exactfl.result import Report, Result, Statistics, Status
+from exactfl.result import Result
+from exactfl.runtime.interrupts import keeping_interrupts
+from exactfl.runtime.status import Statistics, Status, conclude, gravest
+from exactfl.solver.options import Options
 
 if TYPE_CHECKING:
     from exactfl.storage.certificate import Certificate
 
-_GRAVEST_FIRST = (Status.INTERRUPTED, Status.STALLED, Status.PROOF_LIMIT, Status.TIME_LIMIT, Status.LOOSE_MINIMUM)
 _PER_POINT = ("excess_lower", "excess_upper", "relative_lower", "relative_upper", "value_lower", "value_upper")
 
 
@@ -91,6 +93,7 @@ class Audit(Report):
         }
 
 
+@keeping_interrupts()
 def audit(
     result: Result | Certificate | str | os.PathLike[str],
     mu: Any,
@@ -112,11 +115,11 @@ def audit(
         Interrupted: On Ctrl-C. Its `result` is the audit so far.
     """
     from exactfl.analysis.stack import bound_stack
-    from exactfl.solver.api import conclude
 
     problem, solved, cuts = _solved(result, threads)
     points = points_of(problem, mu, stack=True)
-    outcome = bound_stack(problem, solved, cuts, np.atleast_2d(points), tol=tol, time_limit=time_limit, threads=threads)
+    options = Options(tol=tol, time_limit=time_limit, threads=threads, progress=None if points.ndim == 1 else False)
+    outcome = bound_stack(solved, cuts, np.atleast_2d(points), options)
     claim, single = claim_of(outcome.certificate), points.ndim == 1
     report = Audit(
         mu=points,
@@ -131,11 +134,6 @@ def audit(
         statistics=outcome.statistics,
     )
     return conclude(report, report.status)
-
-
-def gravest(statuses: Iterable[Status]) -> Status:
-    present = set(statuses)
-    return next((status for status in _GRAVEST_FIRST if status in present), Status.OPTIMAL)
 
 
 def _solved(result: Any, threads: int | None) -> tuple[Problem, Certificate, np.ndarray]:

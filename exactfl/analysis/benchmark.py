@@ -15,6 +15,7 @@ from exactfl.analysis.audit import audit, points_of
 from exactfl.errors import Interrupted, InvalidArgument
 from exactfl.problem import Problem
 from exactfl.result import Result
+from exactfl.solver.options import Options
 from exactfl.table import Row, Table
 
 if TYPE_CHECKING:
@@ -58,12 +59,10 @@ def benchmark(
     Raises:
         Interrupted: On Ctrl-C. Its `result` is the table of the problems finished so far.
     """
-    from exactfl.solver.session import Session
-
     named, entries = _estimators(estimators), _entries(problems)
     threads = 1 if threads is None and executor is not None else threads
     # A bad option is the caller's error, so it must be raised here and not become a row.
-    Session(entries[0].problem, tol=tol, time_limit=time_limit, threads=threads, executor=executor)
+    Options(tol=tol, time_limit=time_limit, threads=threads, executor=executor)
     run = partial(_rows, estimators=named, tol=tol, time_limit=time_limit, threads=threads)
     rows: list[Row] = []
     with ExitStack() as cleanup:

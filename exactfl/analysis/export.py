@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from exactfl.analysis import pool
+from exactfl.certificate.claim import Proof
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
-from exactfl.certificate.rules.cuts import exact_slopes, heights_and_gauges
+from exactfl.certificate.rules.cuts import heights_and_gauges
 from exactfl.errors import require
-from exactfl.numerics.rationals import exactly, floats
-
-if TYPE_CHECKING:
-    from exactfl.result import Result
+from exactfl.numerics.rationals import Budget, exactly, floats
 
 
 @np.errstate(all="ignore")
-def final_cuts(result: Result) -> tuple[np.ndarray, np.ndarray]:
+def final_cuts(solved: Proof, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Members v of S, in rows, and each one's TM(<Y_k, v>). The axes keep rounding from opening a way to infinity."""
-    problem, certificate = result.problem, result.certificate
-    assert certificate.minimum is not None
-    view = View(geometry_of(problem.S.description), problem.block_means, problem.trim, certificate.points[0].mu)
-    directions = pool.left_by_solve(view, certificate.minimum, result.cuts)
-    if not len(directions.coefficients):
-        return np.zeros((1, problem.d)), np.zeros(1)
-    slopes, (heights, gauges) = exact_slopes(view.geometry, directions), heights_and_gauges(view, directions)
+    assert solved.minimum is not None
+    view = View(geometry_of(solved.description), solved.block_means, solved.trim, solved.points[0].mu)
+    directions = exactly(pool.joined(view.geometry.axes(), *pool.beyond_axes(view, solved.minimum, cuts)))
+    if not len(directions):
+        return np.zeros((1, len(view.mu))), np.zeros(1)
+    slopes, (heights, gauges) = view.geometry.slopes_exactly(directions, Budget()), heights_and_gauges(view, directions)
     rows = np.column_stack([slopes, slopes.dot(exactly(view.mu)) - heights])
     used = np.flatnonzero(gauges > 0)
     rows = np.unique(floats(rows[used] / gauges[used, None]), axis=0)
     return rows[:, :-1], rows[:, -1]
 
 
-def to_cvxpy(result: Result) -> Any:
+def to_cvxpy(solved: Proof, cuts: np.ndarray) -> Any:
     cp = require("cvxpy", "cvxpy")
-    members, trimmed_means = final_cuts(result)
-    mu, level = cp.Variable(result.problem.d, name="mu"), cp.Variable(name="level")
+    members, trimmed_means = final_cuts(solved, cuts)
+    mu, level = cp.Variable(members.shape[1], name="mu"), cp.Variable(name="level")
     return cp.Problem(cp.Minimize(level), [members @ mu - trimmed_means <= level, level >= 0])

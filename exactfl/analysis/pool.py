@@ -1,94 +1,91 @@
-"""Where the work that follows a solve gets its directions: from the solve, and from a search at a point."""
+"""Where the work that follows a solve gets its directions: from the solve, and from a search at a point.
+
+Directions are rows of coefficients, in floats or in rationals.
+"""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate import bounds
-from exactfl.certificate.claim import LowerBound
+from exactfl.certificate.bounds import LowerBound
 from exactfl.certificate.geometry.base import Geometry
 from exactfl.certificate.geometry.view import View
-from exactfl.certificate.rules.cuts import Directions
+from exactfl.certificate.rules.members import member_values
 from exactfl.numerics.rationals import ZERO, Rational, exactly, exponent_of, floats, power_of_two
-from exactfl.solver import value
-from exactfl.solver.session import Session
+from exactfl.runtime.deadline import Stop, tick
+from exactfl.solver.master.value import first_effort, peaks
+from exactfl.solver.run import Run
 
 
 class Found(NamedTuple):
     """Directions in S from the highest down, and their trimmed means in floats."""
 
-    directions: Directions
+    directions: np.ndarray
     values: np.ndarray
 
 
-def axes(geometry: Geometry) -> Directions:
-    """A basis of the span of S, and then its negatives."""
-    basis = geometry.description.basis
-    if geometry.kind == "finite":
-        return Directions(np.repeat([[1.0], [-1.0]], len(basis), axis=0), np.tile(basis, 2))
-    rows = np.eye(geometry.coefficients)[slice(None) if geometry.kind == "facets" else basis]
-    return Directions(np.vstack([rows, -rows]))
+def joined(*parts: np.ndarray) -> np.ndarray:
+    return np.vstack(parts if len({part.dtype for part in parts}) == 1 else list(map(exactly, parts)))
 
 
-def directions_of(geometry: Geometry, lower: LowerBound, *, balance: bool = False) -> Directions:
+def directions_of(geometry: Geometry, lower: LowerBound, *, balance: bool = False) -> np.ndarray:
     """The directions that prove a bound, each scaled to a size near 1."""
     if not len(lower.directions):
-        return axes(geometry).pick([])
-    if geometry.kind == "finite":
-        return Directions(np.where(lower.directions > 0, 1.0, -1.0), lower.members)
+        return np.zeros((0, geometry.coefficients))
+    if len(lower.members):
+        return np.column_stack([np.where(lower.directions[:, 0] > 0, 1.0, -1.0), lower.members])
     rows = exactly(lower.directions)
     rows = np.vstack([rows, -rows.sum(axis=0)]) if balance else rows
     sizes = np.abs(rows).max(axis=1)
     factors = [power_of_two(-exponent_of(size)) for size in sizes if size]
-    return Directions(rows[sizes != ZERO] * np.array(factors, dtype=object)[:, None])
+    return rows[sizes != ZERO] * np.array(factors, dtype=object)[:, None]
 
 
-def _highest_members(view: View, late: bounds.Late) -> Found:
-    lowest, highest = bounds.member_values(view, late=late)
+def witness_of(geometry: Geometry, direction: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What a `LowerBound` holds of one direction in floats."""
+    return (direction[None],) if geometry.convex else (direction[None, :1], direction[1:].astype(np.int64))
+
+
+def _highest_members(view: View) -> Found:
+    """Of as many members as the deadline leaves time for."""
+    with suppress(Stop):
+        member_values(view)
+    lowest, highest = map(np.concatenate, zip(*view.member_parts, strict=True))
     values = np.nan_to_num(lowest / 2 + highest / 2)
     members = np.argsort(-np.abs(values))[: 6 * len(view.mu) + 10]
-    return Found(Directions(np.where(values[members, None] > 0, 1.0, -1.0), members), np.abs(values[members]))
+    return Found(np.column_stack([np.where(values[members] > 0, 1.0, -1.0), members]), np.abs(values[members]))
 
 
-def beyond_axes(view: View, minimum: LowerBound, cuts: np.ndarray, late: bounds.Late) -> tuple[Directions, Directions]:
+def beyond_axes(view: View, minimum: LowerBound, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The directions that prove the minimum, and in floats others that are high at the minimiser."""
     geometry = view.geometry
     proving = directions_of(geometry, minimum, balance=True)
-    if geometry.kind == "finite":
-        return proving, _highest_members(view, late).directions
-    return proving, Directions(geometry.coefficients_of(cuts) if len(cuts) else np.zeros((0, geometry.coefficients)))
+    if not geometry.convex:
+        return proving, _highest_members(view).directions
+    return proving, geometry.coefficients_of(cuts) if len(cuts) else np.zeros((0, geometry.coefficients))
 
 
-def left_by_solve(view: View, minimum: LowerBound, cuts: np.ndarray) -> Directions:
-    """The axes, and the directions beyond them."""
-    proving, high = beyond_axes(view, minimum, cuts, bounds.never_late)
-    return axes(view.geometry).joined(proving).joined(high)
+def rounded_from_solve(view: View, minimum: LowerBound, cuts: np.ndarray) -> np.ndarray:
+    """The same in floats, and then the axes, which are the least likely to be high."""
+    proving, high = beyond_axes(view, minimum, cuts)
+    return np.vstack([floats(proving), high, view.geometry.axes()])
 
 
-def rounded_from_solve(
-    view: View, minimum: LowerBound, cuts: np.ndarray, late: bounds.Late = bounds.never_late
-) -> Directions:
-    """The same in floats, with the axes last, since they are the least likely to be high."""
-    proving, high = beyond_axes(view, minimum, cuts, late)
-    return Directions(floats(proving.coefficients), proving.members).joined(high).joined(axes(view.geometry))
+def as_starts(geometry: Geometry, directions: np.ndarray) -> np.ndarray:
+    """Normalised directions for the local search. A finite set has no use for any."""
+    return geometry.native_of(directions) if geometry.convex and len(directions) else np.zeros((0, geometry.width))
 
 
-def as_starts(geometry: Geometry, directions: Directions) -> np.ndarray:
-    """Native directions for the local search. A finite set has no use for any."""
-    if geometry.kind == "finite" or not len(directions.coefficients):
-        return np.zeros((0, geometry.width))
-    return geometry.native_of(directions.coefficients)
-
-
-def search_at(session: Session, view: View, level: Rational, starts: np.ndarray, *, widely: bool) -> Found:
+def search_at(run: Run, view: View, level: Rational, starts: np.ndarray, *, widely: bool) -> Found:
     """High directions at a point where H is about `level`. Nothing is proved."""
-    if view.geometry.kind == "finite":
-        found = _highest_members(view, lambda: session.remaining <= 0)
-        session.tick()  # Some members may have been left out.
+    if not view.geometry.convex:
+        found = _highest_members(view)
+        tick()  # Some members may have been left out.
         return found
-    model, directions, values = value.peaks(session, view, level, starts, value.first_effort(view) * widely)
+    model, directions, values = peaks(run, view, level, starts, first_effort(view) * widely)
     usable = np.isfinite(values)
     coefficients = view.geometry.coefficients_of(model.to_native(directions[usable]))
-    return Found(Directions(coefficients), np.ldexp(values[usable], model.unit))
+    return Found(coefficients, np.ldexp(values[usable], model.unit))

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from exactfl.analysis.audit import gravest
-from exactfl.data.arrays import read_only
-from exactfl.data.scalars import as_positive
+from exactfl.data.report import Report
 from exactfl.data.text import bound, interval
-from exactfl.result import Report, Result, Status
+from exactfl.runtime.status import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -44,23 +41,3 @@ class Range(Report):
             "<mu, v>": interval(self.lower, self.upper, 10),
             "level": bound(self.level, 10, up=True),
         }
-
-
-def minimizer_range(result: Result, v: Any, excess: float, **options: Any) -> Range:
-    from exactfl.analysis.extent import extent
-    from exactfl.solver.api import conclude
-
-    v, excess = result.problem.as_point(v, "v"), as_positive(excess, "excess", or_zero=True)
-    level, low, high = extent(result, v, excess, **options)
-    # The last term is for the rounding of the result's bounds.
-    loose = result.gap > options["tol"] * level + result.resolution + 2 * np.spacing(result.upper)
-    status = gravest([low.status, high.status, Status.LOOSE_MINIMUM if loose else Status.OPTIMAL])
-    report = Range(
-        lower=0.0 - low.bound,
-        upper=high.bound,
-        level=level,
-        status=status,
-        ends=read_only(np.array([low.point, high.point])),
-        ends_upper=read_only(np.array([low.value, high.value])),
-    )
-    return conclude(report, status)

@@ -9,7 +9,8 @@ import numpy as np
 
 from exactfl.analysis import pool
 from exactfl.certificate.rules.cuts import enclosed_cuts
-from exactfl.solver.session import Session
+from exactfl.solver.options import Options
+from exactfl.solver.run import Run
 
 if TYPE_CHECKING:
     from exactfl.result import Result
@@ -23,17 +24,17 @@ def sampled_objective(result: Result, pair: list[int], xs: np.ndarray, ys: np.nd
     """A len(ys)×len(xs) grid of the highest of the solve's cuts, and of those found on a coarser grid."""
     minimum, values = result.certificate.minimum, np.zeros((len(ys), len(xs)))
     assert minimum is not None
-    with Session(result.problem, tol=1e-6, time_limit=None, threads=1, progress=False) as session:
-        view, geometry = session.view(result.mu), session.geometry
+    with Run(result.certificate, Options(tol=1e-6, threads=1, progress=False)) as run:
+        view, geometry = run.view(result.mu), run.geometry
         directions = pool.rounded_from_solve(view, minimum, result.cuts)
-        if not len(directions.coefficients):
+        if not len(directions):
             return values
         starts = pool.as_starts(geometry, directions)
         for probe in product(*(np.linspace(axis[0], axis[-1], _PROBES_PER_SIDE) for axis in (xs, ys))):
             mu = result.mu.copy()
             mu[pair] = probe
-            found = pool.search_at(session, session.view(mu), minimum.value, starts, widely=True).directions
-            directions = directions.joined(found.pick(np.arange(min(len(found.coefficients), _KEPT_PER_PROBE))))
+            found = pool.search_at(run, run.view(mu), minimum.value, starts, widely=True).directions
+            directions = np.vstack([directions, found[:_KEPT_PER_PROBE]])
     slopes, heights, gauges = enclosed_cuts(view, directions)
     across, up = xs - result.mu[pair[0]], (ys - result.mu[pair[1]])[:, None]
     cuts = np.column_stack([heights, slopes.high[:, pair]]) / gauges[:, None]

@@ -25,7 +25,7 @@ from exactfl.sets import SymmetricSet, from_description
 from exactfl.sets.base import check_set
 
 if TYPE_CHECKING:
-    from exactfl.certificate.claim import LowerBound, Point
+    from exactfl.certificate.bounds import LowerBound, Point
     from exactfl.storage.certificate import Certificate
 
 _Stated = tuple[tuple[Fraction, ...], Fraction, Fraction]

@@ -35,16 +35,20 @@ class Cvxpy:
         if conic in self._tried:
             return
         x = self.cp.Variable(2)
+        ball = self.cp.norm(x, 2 if conic else 1) <= 1
         try:
-            self.cp.Problem(self.cp.Maximize(self.cp.sum(x)), [self.cp.norm(x, 2 if conic else 1) <= 1]).solve(
-                self.solver
-            )
+            self.cp.Problem(self.cp.Maximize(self.cp.sum(x)), [ball]).solve(self.solver)
         except Exception as error:  # Each solver raises its own kind.
             advice = (
                 " MOSEK needs a licence file, which MOSEKLM_LICENSE_FILE may name." if self.solver == "MOSEK" else ""
             )
             kind = "an ellipsoid's cone program" if conic else "a linear program"
             raise SolverError(f"solver {self.solver} cannot solve {kind} here.{advice} It said: {error}") from error
+        if not conic and ball.dual_value is None:
+            raise SolverError(
+                f"solver {self.solver} returns no dual values, which the master problem needs. "
+                "Use a solver of continuous programs, such as 'CLARABEL', 'HIGHS' or 'GLPK'."
+            )
         self._tried.add(conic)
 
     def _solved(self, program: Any) -> bool:
@@ -65,7 +69,8 @@ class Cvxpy:
     ) -> tuple[np.ndarray, np.ndarray] | None:
         x, level = self.cp.Variable(slopes.shape[1], bounds=[-reach, reach]), self.cp.Variable()
         cuts = slopes @ x + heights <= level
-        return (x.value, cuts.dual_value) if self._solved(self.cp.Problem(self.cp.Minimize(level), [cuts])) else None
+        solved = self._solved(self.cp.Problem(self.cp.Minimize(level), [cuts]))
+        return (x.value, cuts.dual_value) if solved and cuts.dual_value is not None else None
 
     def directions(self, order: int, facets: np.ndarray, middle: int, choices: list[np.ndarray]) -> list[np.ndarray]:
         """Maximise the mean of the `middle` lowest heights over S."""

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.bounds import norm_of
-from exactfl.certificate.claim import Point, Proof
+from exactfl.certificate.bounds import Point
+from exactfl.certificate.claim import Proof
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.rules.nearby import norm_of
 from exactfl.numerics.rationals import ZERO, Rational, exactly, floats, round_down, round_up
 
 

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from exactfl.errors import InvalidArgument
-from exactfl.result import Snapshot
+from exactfl.runtime.status import Snapshot
 
 _QUIET_SECONDS = 2.0
 _INTERVAL_SECONDS = 0.2

@@ -15,9 +15,11 @@ class Status(StrEnum):
     """Why the work ended. The bounds are proved whatever it is."""
 
     OPTIMAL = "optimal"
-    """`upper − lower ≤ tol·upper + resolution`."""
+    """`mu` is the rounding of a point within `tol` of the minimum, and `upper − lower ≤ tol·upper + resolution`."""
     TIME_LIMIT = "time_limit"
     """The time ran out."""
+    WORK_LIMIT = "work_limit"
+    """The work that an estimator allows itself ran out. Unlike a time limit, it ends the same way every time."""
     LOCAL = "local"
     """The complete search was skipped, as asked."""
     PROOF_LIMIT = "proof_limit"
@@ -56,6 +58,7 @@ _GRAVEST_FIRST = (
     Status.STALLED,
     Status.PROOF_LIMIT,
     Status.TIME_LIMIT,
+    Status.WORK_LIMIT,
     Status.LOCAL,
     Status.LOOSE_MINIMUM,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import partial
 from numbers import Integral
 from typing import Any, Generic, TypeVar
@@ -14,7 +14,6 @@ from exactfl.errors import InvalidArgument
 
 Value = TypeVar("Value")
 MAX_THREADS = 1024
-TICK: ContextVar[Callable[[], None]] = ContextVar("tick", default=lambda: None)  # Raises once work is called off.
 _WINDOW = 44  # Pieces started ahead. Most are short, and they must keep the workers busy beside a long one.
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from exactfl.certificate.format.opcodes import CELLS, DROPPED, FREE, SUBSETS
+from exactfl.runtime.deadline import tick
 from exactfl.search.queue import CompleteSearch
 from exactfl.search.subsets.exact import ExactSearch
 
@@ -27,7 +28,7 @@ def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
 def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
     rng, trim, total, growth = np.random.default_rng(0), search.prover.model.trim, 0.0, 1.0
     groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
-    exact = ExactSearch(search.prover, search.tick)  # Its own, since what it learns would change the proof.
+    exact = ExactSearch(search.prover, tick)  # Its own, since what it learns would change the proof.
     exact.must_separate = search.exact_only
     while groups := [group for group in groups if len(group[1])]:
         if total > 1e18 or out_of_time():  # Suppose that it goes on growing for a few more generations.
@@ -42,13 +43,14 @@ def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
         for index, owner in zip(chosen, np.searchsorted(ends, chosen, side="right"), strict=True):
             kind, cases, weight = sampled[owner]
             weight /= min(chances[index], 1.0)
-            search.tick()
+            tick()
             case = cases[[index - ends[owner]]]
             piece = None if search.exact_only else search.prover.prove(kind, case, _PROBE_BUDGET)
             if piece is None or piece.stuck:
                 piece = exact.prove(case, _PROBE_BUDGET)
             total += weight * piece.work
-            if piece.opened:
-                groups += [(CELLS, piece.opened.cells, weight), (SUBSETS, piece.opened.subsets, weight)]
+            if piece.checked:
+                opened = piece.checked.opened
+                groups += [(CELLS, opened.cells, weight), (SUBSETS, opened.subsets, weight)]
         growth = total / before if before else 1.0
     return total

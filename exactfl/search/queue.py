@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,6 +10,8 @@ import numpy as np
 
 from exactfl.certificate.format.opcodes import CELLS, MAX_OPEN_CASE_BYTES, SUBSETS, case_bytes
 from exactfl.certificate.tree.checker import Opened, Tree
+from exactfl.certificate.tree.nodes import OpenNodes
+from exactfl.runtime.deadline import tick
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.subsets.exact import ExactSearch
 from exactfl.search.tasks import Piece, Prover, Violation
@@ -51,15 +52,21 @@ def _carry_out(prover: Prover, orders: list[tuple]) -> list[Piece]:
 class CompleteSearch:
     """Tasks are made and their results taken in one order, so the proof is the same wherever they run."""
 
-    def __init__(self, prover: Prover, workers: Workers, known: np.ndarray, tick: Callable[[], None]) -> None:
-        self.prover, self.workers, self.known, self.tick = prover, workers, known, tick
-        self.spool, self.exact = Spool(), ExactSearch(prover, tick)
+    def __init__(self, prover: Prover, workers: Workers, known: np.ndarray) -> None:
+        self.prover, self.workers, self.known = prover, workers, known
+        self.exact = ExactSearch(prover, tick)
         self.work = self.explored = self.seconds = 0.0
-        self.nodes = self.open_cases = 0
+        self.nodes = 0
         self.violations: list[Violation] = []
-        self.tasks: deque[_Task] = deque()
         self._give_up_at = np.inf
-        self._queue(prover.checker.roots(prover.root))
+        self._begin(prover.root)
+
+    def _begin(self, root: int) -> None:
+        """`open_cases` only says when to stop. Whether the tree is whole is for `open_nodes` to say."""
+        self.spool, self.open_nodes = Spool(), OpenNodes(self.prover.checker, root)
+        self.tasks: deque[_Task] = deque()
+        self.open_cases = 0
+        self._queue(self.prover.checker.roots(root))
 
     @property
     def finished(self) -> bool:
@@ -76,7 +83,6 @@ class CompleteSearch:
 
     def tree(self) -> Tree:
         checker = self.prover.checker
-        assert not self.open_cases and not self.violations
         return Tree(checker.radius, checker.unit, checker.exponents, checker.frame, self.spool)
 
     def _queue(self, opened: Opened) -> None:
@@ -128,8 +134,8 @@ class CompleteSearch:
     def _begin_again_exactly(self) -> None:
         """Near ties that floats cannot order make a tree grow without bound. With exact sides it stays polynomial."""
         self.pause()
-        self.spool, self.tasks, self.open_cases, self.exact.must_separate = Spool(), deque(), 0, True
-        self._queue(self.prover.checker.roots(SUBSETS))
+        self.exact.must_separate = True
+        self._begin(SUBSETS)
 
     def advance(self) -> None:
         """Take the result of the oldest task."""
@@ -146,15 +152,17 @@ class CompleteSearch:
             # More violations make the next point better, so go on for a share of the work already lost.
             self._give_up_at = min(self._give_up_at, self.work * (1.2 if task.kind != _EXPLORE else 1.0))
             self.violations.append(piece.violation)
-        elif piece.chunk and piece.opened:
-            self._queue(piece.opened)
+        elif piece.checked:
+            self._queue(piece.checked.opened)
+            open_bytes = self.open_cases * case_bytes(self.prover.model.K)
+            if (
+                self.spool.bytes + piece.checked.chunk.words.nbytes > MAX_PROOF_BYTES
+                or open_bytes > MAX_OPEN_CASE_BYTES
+            ):
+                raise ProofTooLarge
             if not self.violations:
-                self.spool.append(piece.chunk)
-        if (
-            self.spool.bytes > MAX_PROOF_BYTES
-            or self.open_cases * case_bytes(self.prover.model.K) > MAX_OPEN_CASE_BYTES
-        ):
-            raise ProofTooLarge
+                self.open_nodes.close(piece.checked)
+                self.spool.append(piece.checked.chunk)
 
     def pause(self) -> None:
         """Withdraw the tasks that were started ahead."""

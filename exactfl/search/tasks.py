@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from exactfl.certificate.format.opcodes import CELLS, SUBSETS, Chunk
-from exactfl.certificate.tree.checker import Opened, TreeChecker
+from exactfl.certificate.tree.checker import TreeChecker
+from exactfl.certificate.tree.nodes import CheckedChunk, check_chunk
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational
 from exactfl.search.cells.frames import anchors_for, opposed_blocks, policy_for
@@ -42,8 +43,7 @@ class Piece:
 
     work: float
     nodes: int = 0
-    chunk: Chunk | None = None
-    opened: Opened | None = None
+    checked: CheckedChunk | None = None
     violation: Violation | None = None
     stuck: bool = False  # Floats can neither close some case nor show that it is violated.
 
@@ -93,8 +93,7 @@ class Prover:
         return self._violation(found.directions, found.values)
 
     def checked(self, kind: int, cases: np.ndarray, words: np.ndarray, work: float, nodes: int) -> Piece:
-        chunk = Chunk(kind, len(cases), words)
-        return Piece(work, nodes, chunk, self.checker.check(chunk, cases))
+        return Piece(work, nodes, check_chunk(self.checker, Chunk(kind, len(cases), words), cases))
 
     def _cells(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
         page = Page(self.checker, len(cases), budget, careful)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from exactfl.runtime.workers import TICK
+from exactfl.runtime.deadline import tick
 from exactfl.search.scaled import HALT, Arrays
 
 Value = TypeVar("Value")
@@ -24,7 +24,7 @@ def watched(call: Callable[[], Value], arrays: Arrays, oracle_room: np.ndarray) 
         try:
             future = pool.submit(call)
             while not wait([future], _POLL_SECONDS).done:
-                TICK.get()()
+                tick()
         except BaseException:
             oracle_room[-1, HALT] = 1.0
             raise

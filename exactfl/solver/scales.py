@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry.base import norms_up
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import ZERO, Rational, exponent_of, floats, power_of_two, rational
 from exactfl.search.local.iterated import wander
 from exactfl.search.scaled import NUMPY_ORDERS, Model
 
 _NOISE, _NEAR_ZERO = power_of_two(-48), power_of_two(-30)
+_ZERO, _UNITS_APART = power_of_two(-46), 256
 _SURELY_POSITIVE, _GUESS_WORK = 2.0**-40, 3e5
+
+
+def coordinate_median(block_means: np.ndarray) -> np.ndarray:
+    ordered, K = np.sort(block_means, axis=0), len(block_means)
+    return (ordered[(K - 1) // 2] + ordered[K // 2]) / 2
 
 
 def ranked_norm(view: View, rank: int) -> Rational:
@@ -33,11 +38,25 @@ def noise(view: View, value: Rational) -> Rational:
     return _NOISE * size * (1 + view.middle // 4 if value < _NEAR_ZERO * size else 1)
 
 
+def zero(view: View, value: Rational) -> Rational:
+    """The size below which H counts as 0, if this value may be below it. Otherwise 0.
+
+    It is the noise of the block means, but no column's noise may hide a column in far smaller units.
+    """
+    factor = _ZERO * (1 + view.middle // 4)
+    if not view.geometry.convex or value > factor * (size := spread(view)):
+        return ZERO
+    deviations = np.sort(np.abs(view.block_means - coordinate_median(view.block_means)), axis=0)
+    typical = deviations[np.clip((deviations == 0).sum(axis=0), view.K // 2, view.K - 1), np.arange(len(view.mu))]
+    sizes, norms = np.minimum(typical, 1e308), np.minimum(view.geometry.column_norms, 1e308)
+    j = np.argmin(np.where((sizes > 0) & (norms > 0), np.log(sizes) + np.log(norms), np.inf))
+    return factor * min(size, _UNITS_APART * rational(float(sizes[j])) * rational(float(norms[j])))
+
+
 def rounding(view: View) -> Rational:
     """At least the S-norm of one unit in the last place of each coordinate of the point."""
     mu = np.abs(floats(view.mu))
-    shifts = np.where(mu > 0, np.spacing(mu), 0.0) @ np.abs(view.geometry.map.high)
-    return rational(min(float(norms_up(shifts[None], view.geometry.order)[0]), 1e308))
+    return rational(min(view.geometry.box_norm(np.where(mu > 0, np.spacing(mu), 0.0)), 1e308))
 
 
 def first_guess(view: View) -> Rational:

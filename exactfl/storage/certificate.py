@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from exactfl.certificate.claim import Point, Proof
+from exactfl.certificate.bounds import Point
+from exactfl.certificate.claim import Proof
 from exactfl.certificate.format.chunks import ChunkSource
 from exactfl.certificate.format.container import Container
 from exactfl.certificate.format.reader import Reader

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from exactfl.certificate.claim import LowerBound, Point, Proof, UpperBound
+from exactfl.certificate.bounds import LowerBound, Point, UpperBound
+from exactfl.certificate.claim import Proof
 from exactfl.certificate.format.chunks import ChunkSource
 from exactfl.certificate.format.reader import FLOATS, FORMAT, INTEGERS, POOLS, VERSION, WORDS
 from exactfl.errors import StorageError

@@ -9,7 +9,8 @@ from typing import Any, get_args
 import numpy as np
 from flint import fmpq
 
-from exactfl.certificate.claim import LowerBound, Point, Proof, UpperBound
+from exactfl.certificate.bounds import LowerBound, Point, UpperBound
+from exactfl.certificate.claim import Proof
 from exactfl.certificate.format.chunks import StoredChunks
 from exactfl.certificate.format.container import Container, demand, parse_json
 from exactfl.certificate.format.description import Kind, SetDescription

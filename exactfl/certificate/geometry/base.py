@@ -154,6 +154,15 @@ class Geometry(WithExactCaches, ABC):
         rows, exponents = self.embed(points)
         return Norms(*norm_bounds(rows, self.order), exponents)
 
+    @cached_property
+    def column_norms(self) -> np.ndarray:
+        """About the norm of each of the data's unit vectors."""
+        return norms_up(np.abs(self.map.high), self.order)
+
+    def box_norm(self, sizes: np.ndarray) -> float:
+        """About the largest norm of a point whose coordinates are no larger than these, erring high."""
+        return float(norms_up((sizes @ np.abs(self.map.high))[None], self.order)[0])
+
     def axes(self) -> np.ndarray:
         """The coefficients of a basis of the span of S, and then of its negatives."""
         rows = np.zeros((self.rank, self.coefficients))

@@ -9,7 +9,8 @@ import numpy as np
 
 from exactfl.certificate.geometry.base import Geometry, Norms, WithExactCaches, norm_bounds
 from exactfl.numerics.enclosure import Enclosure, Packed
-from exactfl.numerics.rationals import enclose, exactly, matrix_of
+from exactfl.numerics.float_mode import check_float_mode
+from exactfl.numerics.rationals import Rational, enclose, exactly, matrix_of
 
 _MOST_EXACT_EMBEDDING = 1 << 22  # Multiplications, roughly.
 
@@ -18,8 +19,10 @@ class View(WithExactCaches):
     """z_k = mu − Y_k, natively `rows[k]·2**exponents[k]`."""
 
     def __init__(self, geometry: Geometry, block_means: np.ndarray, trim: int, mu: np.ndarray) -> None:
+        check_float_mode()  # Every bound begins with a view.
         self.geometry, self.block_means, self.trim, self.mu = geometry, block_means, trim, mu
         self.K, self.middle = len(block_means), len(block_means) - 2 * trim
+        self.member_parts: list[tuple[np.ndarray, np.ndarray]] = []  # A finite set's heights, as far as they are known.
 
     @property
     def most_bits(self) -> int:
@@ -61,6 +64,10 @@ class View(WithExactCaches):
 
     def offsets_exactly(self, blocks: np.ndarray | list[int] | slice) -> np.ndarray:
         return exactly(self.mu) - exactly(self.block_means[blocks])
+
+    @cached_property
+    def exact_members(self) -> dict[int, Rational]:
+        return {}
 
     @cached_property
     def exact_parts(self) -> dict[int, Any]:

@@ -4,41 +4,35 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.bounds import Late, Tick, never_stop
 from exactfl.certificate.geometry.view import View
-from exactfl.certificate.rules.cuts import Directions, enclosed_cuts, enclosed_slopes, exact_slopes, heights_and_gauges
+from exactfl.certificate.rules.cuts import enclosed_cuts, heights_and_gauges
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.enclosure import Enclosure, inverse
 from exactfl.numerics.rationals import ZERO, Rational, exactly
+from exactfl.runtime.deadline import present
 
 
-def range_bound(
-    view: View, v: np.ndarray, level: Rational, directions: Directions, tick: Tick = never_stop
-) -> Rational:
-    """If Σ u_i = v, then H(mu) ≤ level implies <mu, v> ≤ Σ (level·γ(u_i) + TM(<Y_k, u_i>)).
+def range_bound(view: View, v: np.ndarray, level: Rational, directions: np.ndarray, weights: np.ndarray) -> Rational:
+    """If Σ λ_i·u_i = v with λ ≥ 0, then H(mu) ≤ level implies <mu, v> ≤ Σ λ_i·(level·γ(u_i) + TM(<Y_k, u_i>)).
 
-    It is the sum of the cuts <mu, u_i> − TM(<Y_k, u_i>) ≤ γ(u_i)·H(mu), taken about the view's point.
+    It is a sum of the cuts <mu, u_i> − TM(<Y_k, u_i>) ≤ γ(u_i)·H(mu), taken about the view's point.
     """
-    summed, v = directions, exactly(v)
-    if view.geometry.kind != "finite":  # The map is linear, and costly in rationals.
-        summed = Directions(exactly(directions.coefficients).sum(axis=0)[None])
-    if level < 0 or (exact_slopes(view.geometry, summed).sum(axis=0) != v).any():
-        raise InvalidCertificate("a range needs a level of at least 0, and directions that sum to v")
-    heights, gauges = heights_and_gauges(view, directions, tick)
-    return exactly(view.mu).dot(v) + (gauges * level - heights).sum()
+    v = exactly(v)
+    if level < 0 or (weights < ZERO).any() or (view.geometry.sum_exactly(directions, weights) != v).any():
+        raise InvalidCertificate("a range needs a level and weights of at least 0, and directions that sum to v")
+    heights, gauges = heights_and_gauges(view, directions)
+    return exactly(view.mu).dot(v) + weights.dot(gauges * level - heights)
 
 
-def box_bounds(
-    view: View, v: np.ndarray, level: Rational, axes: Directions, onto: np.ndarray | None, late: Late
-) -> tuple[Rational, Rational] | None:
+def box_bounds(view: View, v: np.ndarray, level: Rational, onto: np.ndarray | None) -> tuple[Rational, Rational] | None:
     """`range_bound` for −v and for v, from the axes alone and without a rational solve. None if floats overflow.
 
-    `axes` are a basis of a span that holds v, and then its negatives. `onto` projects that span faithfully, unless it
-    is the whole space. H at the view's point must be at most the level, so that −TM(<z_k, u>) ≤ γ(u)·level, which
-    stands in for the heights that are left out once `late`.
+    The span of S must hold v. `onto` projects that span faithfully, unless it is the whole space.
+    H at the view's point must be at most the level, so that −TM(<z_k, u>) ≤ γ(u)·level, which
+    stands in for the heights that the deadline leaves out.
     """
-    rank = len(axes.coefficients) // 2
-    slopes, gauges = enclosed_slopes(view.geometry, axes.pick(slice(rank)))
+    axes, rank = view.geometry.axes(), view.geometry.rank
+    slopes, gauges = view.geometry.enclosed_slopes(axes[:rank])
     target, (exponent,) = Enclosure.of(v[None]).normalised()
     if onto is not None:
         slopes, target = slopes.times(Enclosure.of(onto)), target.times(Enclosure.of(onto))
@@ -50,8 +44,8 @@ def box_bounds(
         return None
     reaches = np.tile(exactly(gauges) * level, 2)
     costs = 2 * reaches
-    if not late():
-        heights = enclosed_cuts(view, axes, late).heights
+    if present().remaining > 0:
+        heights = enclosed_cuts(view, axes, whole=False).heights
         known = np.flatnonzero(np.isfinite(heights))
         costs[known] = reaches[known] - exactly(heights[known])
     # Each cost is at least 0, since the view's point is in the level set. So a weight may be overstated.

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.bounds import largest_norm, norm_of
 from exactfl.certificate.format.chunks import ChunkSource
 from exactfl.certificate.format.opcodes import (
     ANCHOR,
@@ -32,6 +31,7 @@ from exactfl.certificate.rules.cell import room_for_intervals
 from exactfl.certificate.rules.core import Table, room_for_terms
 from exactfl.certificate.rules.hull import check_hull, integer_points
 from exactfl.certificate.rules.marks import room_for_blocks, twins_of
+from exactfl.certificate.rules.nearby import largest_norm, norm_of
 from exactfl.certificate.rules.semidefinite import EuclideanRows
 from exactfl.certificate.tree import faults
 from exactfl.certificate.tree.cells import LARGEST_COORDINATE, check_cells

@@ -11,6 +11,7 @@ from exactfl.certificate.format.opcodes import CELLS, MAX_CHUNK_WORDS, MAX_OPEN_
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.tree.checker import Opened, Tree, TreeChecker
 from exactfl.errors import InvalidCertificate
+from exactfl.numerics.float_mode import check_float_mode
 from exactfl.runtime.workers import Job, Workers
 
 _INLINE_WORDS = 1 << 14  # A shorter chunk is checked sooner than a thread wakes.
@@ -27,6 +28,7 @@ class CheckedChunk(NamedTuple):
 
 def check_chunk(checker: TreeChecker, chunk: Chunk, nodes: np.ndarray) -> CheckedChunk:
     """It may run in any thread or on any machine."""
+    check_float_mode()
     if not 0 < chunk.cases == len(nodes) <= len(chunk.words) <= MAX_CHUNK_WORDS:
         raise InvalidCertificate("a chunk's kind or size is out of range")
     return CheckedChunk(checker.identity, chunk, nodes, checker.check(chunk, nodes))

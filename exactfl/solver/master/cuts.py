@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from exactfl.certificate.bounds import exact_trimmed_means
 from exactfl.certificate.geometry.view import View
-from exactfl.numerics.rationals import enclose, exactly, floats
+from exactfl.certificate.rules.heights import exact_trimmed_means
+from exactfl.numerics.rationals import Rational, enclose, exactly, floats
+from exactfl.runtime.deadline import tick
 from exactfl.search.chart import Chart
 from exactfl.search.oracles.exact import ExactOracle
 from exactfl.search.scaled import Model
@@ -23,7 +22,7 @@ class Cuts:
         self.dimension = model.width if self.basis is None else self.basis.shape[1]
         self.count = 0
         self._rows = np.empty((64, model.width + self.dimension + 1))
-        self._numbers: dict[float, int] = {}
+        self._numbers: dict[float | tuple[str, ...], int] = {}
         self._fingerprint = np.sqrt(np.arange(2.0, self.dimension + 2))
         self.exact: dict[int, np.ndarray] = {}
 
@@ -41,6 +40,9 @@ class Cuts:
     def level(self, x: np.ndarray) -> float:
         return float(self.values(x).max(initial=0.0))
 
+    def level_at(self, view: View) -> Rational:
+        return self.model.value_of(self.level(self.locate(view.mu)))
+
     def highest(self, x: np.ndarray, count: int) -> np.ndarray:
         values = self.values(x)
         order = np.argsort(-values)[:count]
@@ -56,10 +58,14 @@ class Cuts:
             (native if self.chart.basis is None else native @ self.chart.basis) @ self.chart.lift, self.model.unit
         )
 
-    def point_of(self, x: np.ndarray) -> np.ndarray:
-        mu = floats(self.view.mu) + self._lift(x)
-        for _ in range(3 * self.chart.ill_conditioned):
-            mu = mu + self._lift(x - self.locate(mu))
+    def point_of(self, x: np.ndarray, *, rounded: bool) -> np.ndarray:
+        """The point at x, in floats if `rounded`. It is the centre where floats overflow."""
+        mu = floats(self.view.mu) if rounded else exactly(self.view.mu)
+        for correction in range(1 + 3 * self.chart.ill_conditioned):
+            step = self._lift(x - self.locate(mu) if correction else x)
+            if not np.isfinite(floats(mu) + step).all():
+                return self.view.mu
+            mu = mu + (step if rounded else exactly(step))
         return mu
 
     def locate(self, mu: np.ndarray) -> np.ndarray:
@@ -68,7 +74,7 @@ class Cuts:
         shift = self.model.from_native(np.ldexp(rows.high[0], exponents[0] - self.model.unit))
         return shift if self.basis is None else shift @ self.basis
 
-    def oracle_at(self, view: View, tick: Callable[[], None]) -> ExactOracle:
+    def oracle_at(self, view: View) -> ExactOracle:
         """The exact oracle at another point. It moves the model's arrays there."""
         self.model.moved(self.shift_of(self.locate(view.mu)))
         return ExactOracle(view, self.model, tick)
@@ -112,14 +118,18 @@ class Cuts:
         stale = ((turn < 0.02) & (misfit <= values[fresh] * (leeway * turn + 2.0**-48) + noise / 4)).any(axis=1)
         self.retire(np.array(list(set(near[stale].tolist()).difference(fresh)), np.int64))
 
-    def add_exact(self, coefficients: list[np.ndarray]) -> None:
-        """Add directions in S whose trimmed means only exact arithmetic gets right."""
-        if coefficients:
-            stacked = np.array(coefficients, dtype=object)
+    def add_exact(self, coefficients: list[np.ndarray]) -> list[int]:
+        """Add directions in S whose trimmed means only exact arithmetic gets right. Returns their numbers."""
+        keys = [tuple(map(str, row)) for row in coefficients]
+        alive = {key for key in keys if key in self._numbers and self._rows[self._numbers[key], -1] > -1e99}
+        if fresh := {key: row for key, row in zip(keys, coefficients, strict=True) if key not in alive}:
+            stacked = np.array(list(fresh.values()), dtype=object)
             values = np.array([self.model.level_of(value) for value in exact_trimmed_means(self.view, stacked)])
             directions = self.model.from_native(self.view.geometry.native_of(stacked))
-            self.exact.update(enumerate(coefficients, self.count))
+            self.exact.update(enumerate(fresh.values(), self.count))
+            self._numbers.update({key: number for number, key in enumerate(fresh, self.count)})
             self._append(self._as_rows(directions, np.clip(values, -1e100, 1e100), np.zeros(self.dimension)))
+        return [self._numbers[key] for key in keys]
 
     def retire(self, numbers: np.ndarray) -> None:
         self._rows[numbers, -1] = -1e100

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from exactfl.numerics.rationals import ONE, ZERO, Rational, identity
+from exactfl.runtime.deadline import tick
 from exactfl.search.oracles.exact_simplex import Program, Vertex, independent_columns
 
 
@@ -33,9 +33,7 @@ def _vertex_of(program: Program, cuts: int, likely: list[int]) -> Vertex | None:
     )
 
 
-def exact_master(
-    slopes: np.ndarray, heights: np.ndarray, reach: Rational, likely: list[int], tick: Callable[[], None]
-) -> ExactOptimum:
+def exact_master(slopes: np.ndarray, heights: np.ndarray, reach: Rational, likely: list[int]) -> ExactOptimum:
     """Minimise max(0, heights + slopes·x), through its dual.
 
     x is held in a box, which grows while it binds, so that of many minimisers one near 0 is taken.

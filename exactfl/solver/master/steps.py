@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-VALLEY_STEP = 16.0  # From this step size on, a lack of progress means a valley and not a poor model.
+from exactfl.solver import tuning
 
 
 class Step(NamedTuple):
@@ -57,7 +57,7 @@ def valley_move(
     gradient, longest = ridge @ (step.weights @ active), np.inf
     if hessian is not None and len(ridge):  # Newton's step, along the axes that barely bend.
         bends, turns = np.linalg.eigh(ridge @ hessian @ ridge.T * level)
-        gradient = turns @ (gradient @ turns * (bends < 1 / VALLEY_STEP) / np.maximum(bends, 1e-14))
+        gradient = turns @ (gradient @ turns * (bends < 1 / tuning.VALLEY_STEP) / np.maximum(bends, 1e-14))
         longest = level
     move = -gradient @ ridge
     if not move.any():

@@ -1,0 +1,60 @@
+"""Lower bounds from directions: Σ TM(<z_k, u_i>) / Σ γ(u_i) ≤ H(mu).
+
+If the u_i sum to 0, the left side is the same at every mu, so it bounds min H.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.bracket import Bracket, positive_ratio
+from exactfl.certificate.rules.heights import heights_exactly, projection_bounds
+from exactfl.numerics.enclosure import Enclosure
+from exactfl.numerics.rationals import (
+    ZERO,
+    Budget,
+    Rational,
+    TooMuchWork,
+    enclose,
+    exactly,
+    is_longer,
+    rational,
+    round_down,
+)
+
+
+def _total(values: np.ndarray) -> Rational | None:
+    return exactly(values).sum() if np.isfinite(values).all() else None
+
+
+def by_directions(view: View, directions: np.ndarray, *, balance: bool) -> Bracket:
+    """With `balance`, one more u cancels the sum."""
+    geometry = view.geometry
+    balance = balance and geometry.needs_balancing(directions)
+
+    def settle(budget: Budget) -> Rational:
+        rows = exactly(directions)
+        if balance:
+            rows = np.vstack([rows, -rows.sum(axis=0)])
+            if is_longer(rows[-1], view.most_bits):
+                raise TooMuchWork
+        slopes = geometry.slopes_exactly(rows, budget)
+        return positive_ratio(
+            sum(heights_exactly(view, slopes), ZERO), sum(map(geometry.gauge_exactly, rows, slopes), ZERO)
+        )
+
+    enclosed = enclose(directions)
+    if balance:
+        last = Enclosure.of(-np.ones((1, len(directions)))).times(enclosed)
+        enclosed = Enclosure(*(np.concatenate(parts) for parts in zip(enclosed, last, strict=True)))
+    if not geometry.has_exact_map:  # Its coefficients pair with z·Q, and not with the normalised rows.
+        rows, before = view.offsets.normalised()
+        rows, after = rows.times(geometry.to_slopes).normalised()
+        exponents = before + after
+    else:
+        rows, exponents = view.native
+    lowest, highest = map(_total, projection_bounds(rows, exponents, enclosed, view.trim))
+    least, most = map(_total, geometry.gauges(enclosed))
+    low = ZERO if lowest is None or most is None else rational(round_down(positive_ratio(lowest, most)))
+    return Bracket(low, None if highest is None or not least else positive_ratio(highest, least), settle)

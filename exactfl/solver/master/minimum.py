@@ -1,0 +1,136 @@
+"""The master for the minimum of H over a convex set: the bundle method, with wide local searches between."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from exactfl.backends import Backend
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import Rational
+from exactfl.runtime.deadline import Stop, present
+from exactfl.search.scaled import Model
+from exactfl.solver import scales, tuning
+from exactfl.solver.bound import Violated
+from exactfl.solver.incumbent import Incumbent
+from exactfl.solver.loop import Proposal
+from exactfl.solver.master.bundle import Bundle
+from exactfl.solver.master.cuts import Cuts
+from exactfl.solver.master.pricing import consult
+from exactfl.solver.master.refinement import balanced, refine, sharpen
+
+
+class MinimumMaster:
+    def __init__(self, incumbent: Incumbent, backend: Backend, view: View) -> None:
+        self.incumbent, self.run, self.backend = incumbent, incumbent.run, backend
+        self.bundle = self._bundle_at(view, scales.first_guess(view))
+        model = self.bundle.model
+        # The work of one wide search. It grows when branch and bound finds what such searches missed.
+        self.effort = self._first_effort = min(900.0 * model.K * (model.width + 4) ** 2, tuning.LOCAL_WORK / 50)
+
+    def _bundle_at(self, view: View, value: Rational) -> Bundle:
+        """In units that suit this value of H."""
+        model = Model(view, scales.choose_unit(view, value))
+        noise = model.level_of(scales.noise(view, scales.spread(view)))
+        return Bundle(self.run, Cuts(view, model, self.run.chart), noise)
+
+    def _add_axes(self) -> None:
+        bundle = self.bundle
+        axes = np.eye(bundle.model.width) if bundle.cuts.basis is None else bundle.cuts.basis.T
+        bundle.climb(bundle.x, np.vstack([axes, -axes]), ascend=False)
+
+    def _rescale(self, view: View, value: Rational) -> bool:
+        """Begin again if H is far above the unit, as the blocks that matter are then shrunk, or far below it."""
+        old, value = self.bundle.cuts, max(value, self.incumbent.lower.value)
+        too_small = value * view.middle > old.model.value_of(8.0)
+        too_large = self.incumbent.lower.value > 0 and scales.choose_unit(view, value) < old.model.unit - 16
+        if too_small or too_large:
+            bundle = self.bundle = self._bundle_at(view, value)
+            self._add_axes()
+            bundle.climb(bundle.x, bundle.model.from_native(old.model.to_native(old.directions)), ascend=False)
+            bundle.cuts.add_exact(list(old.exact.values()))
+        return too_small or too_large
+
+    def highest_directions(self) -> np.ndarray:
+        """In normalised coordinates, from the highest at the present point down."""
+        return self.bundle.model.to_native(self.bundle.highest_directions())
+
+    def _settle(self, effort: float, budget: float) -> bool:
+        """Alternate descent and wide search until the search finds nothing higher. False if the budget ends first."""
+        if not self.bundle.cuts.count:
+            self._add_axes()
+            self.bundle.explore(self.effort / 4)
+            self._rescale(self.bundle.cuts.view, self.bundle.model.value_of(self.bundle.level))
+        run, bundle = self.run, self.bundle
+        end, tolerance = run.work + budget, tuning.BUNDLE_SHARE * run.tol
+        while run.work < end:
+            bundle.converge(max(tuning.ROUGH_TOLERANCE, tolerance), end - run.work)
+            if not bundle.explore(min(effort, max(end - run.work, 0.0))):
+                bundle.converge(tolerance, end - run.work)
+                break
+        return run.work < end
+
+    @contextmanager
+    def _descending(self) -> Iterator[None]:
+        """A descent that is cut short still offers the point that it has reached."""
+        try:
+            yield
+            consult(self.backend, self.bundle)
+        except (Stop, KeyboardInterrupt):
+            self._offer()
+            raise
+
+    def estimate(self) -> None:
+        """With no branch and bound to follow, go on until several longer searches in a row find nothing."""
+        run, calm = self.run, 0
+        with self._descending():
+            self._settle(self.effort / 2, tuning.LOCAL_WORK / 2)
+            while calm < tuning.CALM_SEARCHES and run.work < tuning.LOCAL_WORK:
+                self.bundle.converge(tuning.BUNDLE_SHARE * run.tol, tuning.LOCAL_WORK - run.work)
+                calm = 0 if self.bundle.explore(min(10 * self.effort, tuning.LOCAL_WORK / 25)) else calm + 1
+        self._offer()
+
+    def propose(self) -> Proposal:
+        while True:
+            with self._descending():
+                # Under a time limit, a point that is still moving gets an upper bound too, before it moves on.
+                settled = self._settle(self.effort, max(tuning.LOCAL_WORK, present().seconds * 2e8))
+            view, cuts = self._offer(), self.bundle.cuts
+            level = cuts.level_at(view)
+            if self._rescale(view, level):
+                continue
+            if settled and (self.run.exact or not self.incumbent.is_close(view, level + scales.noise(view, level))):
+                view, level = refine(self.incumbent, cuts, view, self.bundle.support)
+                self.incumbent.offer_norms(view)
+            return Proposal(view, level, self.highest_directions(), settled)
+
+    def absorb(self, proposal: Proposal, violated: Violated) -> bool:
+        view, level = proposal.view, proposal.level
+        self._rescale(view, violated.value)
+        cuts = self.bundle.cuts
+        cuts.add_exact(violated.exact)
+        if not violated.directions:  # More search in floats would be no help.
+            return True
+        self.effort = max(
+            min(3 * self.effort, 4 * self._first_effort + violated.work), self.effort, 0.3 * violated.work
+        )
+        directions = cuts.model.from_native(np.array(violated.directions))
+        self.bundle.climb(cuts.locate(view.mu), directions, ascend=False)
+        is_clear = cuts.level_at(view) > level + scales.noise(view, level)  # Rounding beside huge blocks may hide it.
+        return is_clear or sharpen(cuts, view, directions[:4], level) or bool(violated.exact)
+
+    def _offer(self) -> View:
+        """Prove the lower bound of the bundle's weights, and a first upper one at its point."""
+        run, bundle, cuts = self.run, self.bundle, self.bundle.cuts
+        view, level = cuts.view, cuts.model.value_of(bundle.level)
+        if bundle.x.any():
+            harmless = scales.rounding(view) <= run.share(tuning.ROUNDING_SHARE, level) or run.exact
+            view = run.view(cuts.point_of(bundle.x, rounded=harmless and view.mu.dtype != object))
+        self.incumbent.offer_norms(view)
+        if len(bundle.support) and bundle.level > bundle.noise:
+            witness = bundle.witness()
+            self.incumbent.offer_lower(view, replace(witness, directions=balanced(run, view, witness.directions)))
+        return view

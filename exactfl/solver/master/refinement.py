@@ -1,0 +1,166 @@
+"""The one way up from floats: redoing the master's last steps on exact cuts, at a rational point.
+
+It serves `exact=True`, and problems in which H is too small beside the blocks for floats to reach `tol`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.bounds import LowerBound
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.heights import exact_trimmed_means
+from exactfl.numerics.rationals import (
+    ZERO,
+    Rational,
+    array_of,
+    exactly,
+    exponent_of,
+    floats,
+    matrix_of,
+    nearest,
+    power_of_two,
+    rational,
+)
+from exactfl.search.scaled import Model
+from exactfl.solver import scales, tuning
+from exactfl.solver.incumbent import Incumbent, distance_bound
+from exactfl.solver.master.bundle import Bundle, distinct
+from exactfl.solver.master.cuts import Cuts
+from exactfl.solver.master.exact import exact_master
+from exactfl.solver.run import Run
+
+
+def refine(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
+    """A minimiser of the cuts near the view's point, and the model value there. It offers the lower bound."""
+    return (_by_newton if view.geometry.smooth else _by_exact_master)(incumbent, cuts, view, support)
+
+
+def sharpen(cuts: Cuts, view: View, directions: np.ndarray, floor: Rational = ZERO) -> bool:
+    """Solve the oracle exactly for the highest blocks along each direction. True if a cut is above the floor."""
+    oracle = cuts.oracle_at(view)
+    choices = {frozenset(np.argsort(cuts.model.heights(v))[view.trim :].tolist()): v for v in directions}
+    answers = map(oracle.solve, choices.values())
+    higher = [answer.direction for answer in answers if answer.value > floor]
+    cuts.add_exact(higher)
+    return bool(higher)
+
+
+def balanced(run: Run, view: View, directions: np.ndarray) -> np.ndarray:
+    """Dependent vertices' coefficients do not cancel when their directions do, so the last direction is stated."""
+    matrix, basis = view.geometry.description.matrix, view.geometry.description.basis
+    dependent = view.geometry.coefficients > len(basis) and not view.geometry.smooth
+    if not dependent or tuning.BALANCE_SECONDS * len(view.mu) ** 3 > run.deadline.remaining + 0.1:
+        return directions
+    directions, independent = exactly(directions), matrix_of(matrix[basis])
+    rest = (matrix_of(directions.sum(axis=0)) * matrix_of(matrix)).transpose()
+    if len(basis) == len(view.mu):
+        solved = independent.transpose().solve(rest)
+    else:
+        solved = (independent * independent.transpose()).solve(independent * rest)
+    last = np.full(directions.shape[1], ZERO)
+    last[basis] = (-solved).entries()
+    return np.vstack([directions, last])
+
+
+def rounded_if_harmless(run: Run, mu: np.ndarray, level: Rational) -> tuple[View, Rational]:
+    """The view from a rational point or from its rounding, and at least the distance between the two."""
+    view = run.view(floats(mu))
+    if run.exact or not np.isfinite(view.mu).all():
+        return run.view(mu), ZERO
+    distance = distance_bound(run.geometry, mu, view.mu)
+    return (view, distance) if distance <= run.share(tuning.ROUNDING_SHARE, level) else (run.view(mu), ZERO)
+
+
+def _by_exact_master(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
+    run = incumbent.run
+    mu, level, directions = _exact_optimum(run, cuts, view, support)
+    if level:
+        incumbent.offer_lower(view, LowerBound(level * (1 - power_of_two(-50)), directions))
+    view, distance = rounded_if_harmless(run, mu, level)
+    return view, level + distance
+
+
+def _in_set(view: View, directions: np.ndarray) -> np.ndarray:
+    return np.array([direction / (view.geometry.gauge_exactly(direction) or 1) for direction in exactly(directions)])
+
+
+def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tuple[np.ndarray, Rational, np.ndarray]:
+    """For a polytope, the minimiser of the pool near the view's point, its value, and directions that prove it."""
+    geometry, unit, lift = run.geometry, power_of_two(cuts.model.unit), matrix_of(cuts.chart.short_lift)
+    axes = _in_set(view, geometry.axes())
+    onto = (lift * geometry.exact_map).transpose()
+    x = cuts.locate(view.mu)
+    reach = power_of_two(exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
+    rounded = [number for number in support.tolist() if number not in cuts.exact]
+    sharpen(cuts, view, cuts.directions[rounded])
+    while True:
+        numbers = [*cuts.exact, *rounded]
+        directions = np.vstack([_in_set(view, cuts.coefficients(np.array(numbers))), axes] if numbers else [axes])
+        heights = np.array(exact_trimmed_means(view, directions), dtype=object)
+        likely = np.argsort(-heights[: len(cuts.exact)])[: cuts.dimension + 1].tolist()
+        optimum = exact_master(array_of(matrix_of(directions) * onto), heights, reach, likely)
+        mu = exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0]
+        values = cuts.values(cuts.locate(mu))
+        near = [n for n in np.argsort(-values)[: 2 * cuts.dimension + 2].tolist() if n not in {*cuts.exact, *rounded}]
+        generous = values * (1 + 1e-11) if optimum.value else values - 2.0**-46
+        missed = [number for number in near if rational(generous[number]) * unit > optimum.value]
+        rounded += missed
+        active = [numbers[i] for i in optimum.weights if len(cuts.exact) <= i < len(numbers)]
+        higher = sharpen(cuts, run.view(mu), cuts.directions[active + missed], optimum.value)
+        if not higher and not missed:
+            return mu, optimum.value, np.array([directions[i] * weight for i, weight in optimum.weights.items()])
+
+
+class _ExactBundle(Bundle):
+    """Its cuts' values are exact before they are rounded, so they keep their digits however small H is."""
+
+    def climb_at(self, x: np.ndarray) -> np.ndarray:
+        return np.array(self.climb_exactly(x, distinct(self.support, self.cuts.highest(x, 3))))
+
+    def converge_by_master(self, tolerance: float) -> None:
+        """Plain cutting planes with an exact master. They are slow, but cross a valley too flat for proximal steps."""
+        cuts, reach = self.cuts, rational(self.level * 2.0**-20)
+        numbers, warm = distinct(self.support, cuts.highest(self.x, 2 * cuts.dimension + 4)), 0
+        for _ in range(tuning.MOST_MASTER_STEPS):
+            slopes, values = exactly(cuts.slopes[numbers]), exactly(cuts.values(self.x)[numbers])
+            optimum = exact_master(slopes, values, reach, list(range(warm)))
+            used = np.array(numbers)[list(optimum.weights)]
+            if optimum.value:
+                self.support, self.weights = used, floats(np.array(list(optimum.weights.values())))
+            if self.level - nearest(optimum.value) <= tolerance * self.level + self.noise / 2:
+                return
+            fresh = []
+            for trial in self.x + np.outer([1.0, 1 / 4, 1 / 32], floats(optimum.x)):  # The nearer points steady it.
+                fresh.append(self.climb_at(trial))
+                self.x = trial if cuts.level(trial) < self.level else self.x
+            numbers, warm = distinct(used, *fresh, np.array(numbers))[: 40 * (cuts.dimension + 2)], len(used)
+            self.run.rounds += 1
+
+
+def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
+    """An ellipsoid's minimiser is irrational. The bundle method nears it, from ever better rational centres."""
+    run, x = incumbent.run, cuts.locate(view.mu)
+    numbers = distinct(support, cuts.highest(x, min(cuts.dimension, view.K) + 2))
+    oracle = cuts.oracle_at(view)
+    known = [oracle.climb(cuts.directions[n], cuts.exact.get(n)).direction for n in numbers] + [*cuts.exact.values()]
+    for _ in range(tuning.MOST_CENTRES):
+        centred = Cuts(view, Model(view, cuts.model.unit), run.chart)
+        centred.add_exact(known)
+        first = centred.level(np.zeros(centred.dimension))
+        bundle = _ExactBundle(run, centred, first * 2.0**-48)
+        for converge in (bundle.converge, bundle.converge_by_master):
+            converge(0.1 * run.tol)
+            view = run.view(centred.point_of(bundle.x, rounded=False))
+            if len(bundle.support) and bundle.level > bundle.noise:
+                incumbent.offer_lower(view, bundle.witness())
+            level = centred.model.value_of(bundle.level + bundle.noise)
+            if done := incumbent.is_close(view, level):
+                break
+        active = distinct(bundle.support, centred.highest(bundle.x, 2 * centred.dimension + 4))
+        known = [centred.exact[number] for number in active]
+        if done or not bundle.level < first / 16:
+            break
+    cuts.add_exact(known)
+    view, distance = rounded_if_harmless(run, view.mu, level)
+    return view, level + distance

@@ -1,0 +1,91 @@
+"""What one call shares: the problem, the options, the workers, the deadline and the counts of work."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from exactfl.certificate.format.description import SetDescription
+from exactfl.certificate.geometry import geometry_of
+from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import ZERO, Rational, rational, round_down, round_up
+from exactfl.runtime.blas import one_blas_thread
+from exactfl.runtime.deadline import Deadline, Stop, deadline
+from exactfl.runtime.progress import Reporter
+from exactfl.runtime.status import Snapshot, Statistics, Status
+from exactfl.runtime.workers import Workers
+from exactfl.search.chart import Chart
+from exactfl.solver.options import Options
+
+
+class Instance(Protocol):
+    """A problem as plain data. A certificate is one."""
+
+    @property
+    def block_means(self) -> np.ndarray: ...
+
+    @property
+    def trim(self) -> int: ...
+
+    @property
+    def description(self) -> SetDescription: ...
+
+
+class Run:
+    """The deadline holds inside `with run:`."""
+
+    deadline: Deadline
+
+    def __init__(self, instance: Instance, options: Options) -> None:
+        self.instance, self.options, self.tol, self.exact = instance, options, float(options.tol), bool(options.exact)
+        self.workers, self.reporter = Workers(options.threads, options.executor), Reporter(options.progress)
+        self.history: list[Snapshot] = []
+        self.rounds = self.searches = self.nodes = 0
+        self.work = self.proof_seconds = self.last_proof_seconds = 0.0
+        self.has_warned = False
+
+    def __enter__(self) -> Run:
+        with ExitStack() as resources:
+            resources.enter_context(one_blas_thread())
+            resources.enter_context(self.workers)
+            resources.callback(self.reporter.close)
+            self.deadline = resources.enter_context(deadline(self.options.seconds))
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._resources.close()
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return geometry_of(self.instance.description)
+
+    @cached_property
+    def chart(self) -> Chart:
+        return Chart(self.geometry)
+
+    def view(self, mu: np.ndarray) -> View:
+        return View(self.geometry, self.instance.block_means, self.instance.trim, mu)
+
+    def share(self, part: float, value: Rational) -> Rational:
+        """A part of the gap that `tol` allows at this value of H."""
+        return ZERO if self.exact else rational(part * self.tol) * value
+
+    def stated(self, value: Rational, *, up: bool) -> Rational:
+        """A bound as it is claimed: a float, unless the solve is exact or a float would lose its digits."""
+        rounded = round_up(value) if up else round_down(value)
+        return rational(rounded) if not self.exact and 1e-300 < rounded < 1e308 else value
+
+    def spend(self, work: float) -> None:
+        self.work += work
+        if self.work > self.options.work_limit:
+            raise Stop(Status.WORK_LIMIT)
+
+    @property
+    def statistics(self) -> Statistics:
+        counts = self.rounds, self.searches, self.nodes
+        return Statistics(self.deadline.elapsed, self.proof_seconds, self.last_proof_seconds, *counts)

@@ -1,0 +1,83 @@
+"""Branch and bound at one point: choosing the kind of tree, growing it, and offering what it proves."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from exactfl.certificate.bounds import UpperBound
+from exactfl.certificate.format.opcodes import CELLS, SUBSETS
+from exactfl.certificate.geometry.view import View
+from exactfl.certificate.tree.checker import TreeChecker
+from exactfl.numerics.rationals import ZERO, Rational
+from exactfl.runtime.deadline import Deadline, present, tick
+from exactfl.search.cells.frames import choose_frame, opposed_blocks
+from exactfl.search.method import most_cell_axes, most_separation_axes
+from exactfl.search.queue import CompleteSearch
+from exactfl.search.scaled import Model
+from exactfl.search.subsets.lattice import find_lattice
+from exactfl.search.tasks import Prover
+from exactfl.solver import tuning
+from exactfl.solver.incumbent import Incumbent
+
+
+class Trees:
+    """Trees at one point, for any radius. `known` are the highest normalised directions there."""
+
+    def __init__(self, incumbent: Incumbent, view: View, model: Model, allowance: Rational, known: np.ndarray) -> None:
+        self.incumbent, self.run, self.view, self.model, self.allowance = (
+            incumbent,
+            incumbent.run,
+            view,
+            model,
+            allowance,
+        )
+        self.lattice = find_lattice(view.block_means, view.trim)
+        self.known = model.from_native(known)
+        self.work = 0.0
+        self.finish_at: float | None = None  # a forecast, for the progress bar
+
+    def _most_cell_axes(self) -> int:
+        """Cells pile up where floats or ties cannot tell directions apart, so subsets then win for longer."""
+        K = self.view.K
+        most = most_cell_axes(K * 3 // 4 if self.run.exact else K, self.view.middle, self.model.order)
+        crowded = (K < 64 and opposed_blocks(self.model).any()) or 0 < self.lattice.points <= tuning.FEW_POINTS
+        return min(most, 2) if crowded else most
+
+    def plant(self, radius: Rational) -> CompleteSearch:
+        view, model, run = self.view, self.model, self.run
+        for_cells = self._most_cell_axes()
+        most = max(for_cells, most_separation_axes(view.K, view.middle))
+        frame = choose_frame(view, model, run.chart, model.level_of(radius), self.allowance / 2, most) if most else None
+        root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS
+        prover = Prover(TreeChecker(view, radius, model.unit, model.exponents, frame), model, self.lattice, root)
+        run.searches += 1
+        return CompleteSearch(prover, run.workers, self.known)
+
+    def grow(self, search: CompleteSearch, until: float = math.inf) -> bool:
+        """Work on a tree until it ends (True), or until the present deadline's clock reads `until`."""
+        clock = present()
+        try:
+            while not search.finished and clock.elapsed < until:
+                tick()
+                self._advance(search, clock)
+        finally:
+            search.pause()
+        if search.finished and not search.violations:
+            self.incumbent.offer_upper(self.view, UpperBound(ZERO, "tree", search.tree()), nodes=search.open_nodes)
+            self.run.last_proof_seconds = search.seconds
+        return search.finished
+
+    def _advance(self, search: CompleteSearch, clock: Deadline) -> None:
+        run, began, nodes, work = self.run, clock.elapsed, search.nodes, search.work
+        search.advance()
+        now = clock.elapsed
+        search.seconds += now - began
+        run.proof_seconds += now - began
+        run.nodes += search.nodes - nodes
+        self.work += search.work - work
+        if not search.finished:
+            run.spend(search.work - work)
+        if run.reporter.due(run.deadline.elapsed):
+            run.reporter.update(self.incumbent.snapshot(self.finish_at and max(self.finish_at - now, 0.0)))
