@@ -7,10 +7,10 @@ import pytest
 
 from exactfl.errors import ExactFLWarning, InvalidArgument
 from exactfl.heuristics import Stop, algorithm1
-from exactfl.heuristics.geometry import norm_within_ball, rounded
-from exactfl.heuristics.norms import norms_of_rows, subgradients_of_rows
+from exactfl.heuristics.regulariser import norm_within_ball, rounded
 from exactfl.problem import Problem
 from exactfl.sets import Ellipsoid, FiniteSet, Polytope
+from exactfl.sets.compiled import norms_of_rows, subgradients_of_rows
 
 MATRIX = np.random.default_rng(1).standard_normal((8, 3))
 PLANE = np.array([[1.0, 2, 0], [0, 4, 8], [1, 6, 8], [2, 0, -8]])
@@ -89,16 +89,16 @@ def test_tuned_variant_regularises_by_the_gauge(name, inradius, objective):
 def test_compiled_norms_agree_with_the_set(S):
     rng = np.random.default_rng(2)
     vectors = np.vstack([rng.standard_normal((150, 3)), rng.integers(-1, 2, (150, 3))])
-    norm, radius = norm_within_ball(S)
+    norm, radius = norm_within_ball(S.support)
     np.testing.assert_allclose(radius * norms_of_rows(norm, vectors), S.norm(vectors), atol=1e-8)
     assert S.gauge(radius * subgradients_of_rows(norm, vectors[::10])).max() <= 1 + 1e-8
 
-    geometry = rounded(S, np.zeros(3))
-    points = geometry.frame.enter(vectors)
+    geometry = rounded(S.support, np.zeros(3))
+    points = geometry.normalisation.enter(vectors)
     np.testing.assert_allclose(norms_of_rows(geometry.norm, points), S.norm(vectors), atol=1e-8)
     # The penalty is the dual norm: its subgradients are unit vectors of the norm.
     duals = subgradients_of_rows(geometry.penalty, points[:150])
-    np.testing.assert_allclose(S.norm(geometry.frame.leave(duals)), 1, atol=1e-8)
+    np.testing.assert_allclose(S.norm(geometry.normalisation.leave(duals)), 1, atol=1e-8)
     assert norms_of_rows(geometry.penalty, subgradients_of_rows(geometry.norm, points)).max() <= 1 + 1e-8
 
 
@@ -107,7 +107,7 @@ def test_the_compiled_simplex_agrees_with_highs_in_more_dimensions(lattice):
     rng = np.random.default_rng(6)
     entries = rng.integers(-1, 2, (140, 13)).astype(float) if lattice else rng.standard_normal((140, 13))
     S, vectors = Polytope(entries[:60]), np.vstack([entries[50:], entries[:10] + entries[10:20]])
-    norm, radius = norm_within_ball(S)
+    norm, radius = norm_within_ball(S.support)
     np.testing.assert_allclose(radius * norms_of_rows(norm, vectors), S.norm(vectors), rtol=1e-8)
 
 
@@ -178,7 +178,7 @@ def test_the_size_of_the_set_does_no_harm(build, scale):
     problem = Problem(X, build(scale * MATRIX), 15)
     assert np.array_equal(algorithm1(problem, steps=99).mu, algorithm1(Problem(X, build(MATRIX), 15), steps=99).mu)
 
-    S, square, start = problem.S, norm_within_ball(problem.S)[1] ** 2, np.median(problem.block_means, axis=0)
+    S, square, start = problem.S, norm_within_ball(problem.S.support)[1] ** 2, np.median(problem.block_means, axis=0)
     sizes = (lambda t: 4 / square / t**0.5), (lambda t: min(1, square) / 4 / t**0.5)
     expected = transcription([problem.block_means] * 20, 7, S.norm, S.norm_subgradient, start, start, *sizes)
     printed = algorithm1(problem, variant="paper", steps=20, redraw=False, epsilon=0, trace=True)

@@ -1,5 +1,6 @@
 """`rank=` on a set that is flat only up to rounding."""
 
+import pickle
 import re
 
 import brute_force
@@ -91,3 +92,13 @@ def test_a_rank_excuses_neither_an_indefinite_metric_nor_unbounded_facets():
         Ellipsoid(metric=np.diag([1, -1e-6]), rank=1)
     with pytest.raises(InvalidArgument, match="from_vertices"):
         Polytope(np.eye(6) - 1 / 6, rank=5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["vertices", "finite", "factor"])
+def test_contrasts_saved_with_nine_digits_get_a_warning(kind):
+    M = np.round(np.eye(3) - 1 / 3, 9)
+    with pytest.warns(exactfl.ExactFLWarning, match=r"nearly flat.*rank=2\..*rank=3\."):
+        S = BUILDERS[kind](M)
+    assert pickle.loads(pickle.dumps(S)).rank == BUILDERS[kind](M, rank=3).rank == 3
+    assert BUILDERS[kind](M, rank=2).norm(np.ones(3)) == pytest.approx(0, abs=1e-8)

@@ -131,6 +131,7 @@ def test_flat_up_to_rounding_is_refused(kind, d, spread):
 
 @pytest.mark.parametrize("kind", ["facets", "vertices", "finite", "factor"])
 @pytest.mark.parametrize("d", [2, 10, 100])
+@pytest.mark.filterwarnings("ignore:.*nearly flat")
 def test_thin_is_allowed(kind, d):
     left, right = np.linalg.qr(normal(d, d))[0], np.linalg.qr(normal(d, d, seed=1))[0]
     S = BUILDERS[kind](left * np.r_[np.ones(d - 1), 1e-12] @ right)
@@ -229,3 +230,12 @@ def test_import_is_light():
     heavy = "{'scipy', 'flint', 'highspy', 'numba', 'pandas', 'dask'}"
     code = f"import sys, exactfl.problem; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("noise", [1e-9, 1e-7, 1e-5])
+def test_many_norms_at_once_agree_with_each_alone_on_nearly_equal_facets(noise):
+    A = np.repeat(normal(30, 12), 3, axis=0) * (1 + noise * normal(90, 12, seed=1))
+    S, x = Polytope(A), np.vstack([A, A[:-3] + A[3:], np.eye(12), normal(30, 12)])
+    # Each value is attained in S, so none is too high. HiGHS, which takes the small batches, is good to 1e-7 here.
+    assert np.abs(S.norm_subgradient(x) @ A.T).max() <= 1 + 1e-9
+    assert (S.norm(x) >= (1 - 2e-7) * np.concatenate([S.norm(part) for part in np.array_split(x, 4)])).all()

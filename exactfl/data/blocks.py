@@ -13,6 +13,7 @@ from exactfl.data.limits import check_block_means
 from exactfl.data.rows import Rows
 from exactfl.data.scalars import as_generator, as_integer
 from exactfl.errors import InvalidArgument
+from exactfl.runtime.interrupts import keeping_interrupts
 
 TRIMMED_SHARES = {"median": 1 / 2, "interquartile": 1 / 4}  # Of the blocks, at each end.
 _EXACT_SUMS_PER_PASS = 2**17  # About 90 MB of digits.
@@ -30,6 +31,7 @@ def trim_of(K: int, share: float) -> int:
     return min(int(K * share), (K - 1) // 2)
 
 
+@keeping_interrupts()
 def shuffled_blocks(N: int, K: int, rng: Any) -> np.ndarray:
     """The block of each of N rows: a seeded shuffle into K blocks whose sizes differ by at most one."""
     generator = as_generator(rng)
@@ -99,6 +101,7 @@ def block_means_of(X: Any, blocks: Any, K: int, columns: Sequence[Hashable] | No
     return average(rows, blocks, K)
 
 
+@keeping_interrupts()
 def average(rows: Rows, blocks: np.ndarray, K: int) -> np.ndarray:
     """Each block's mean, to within a unit in its last place. `blocks` must be valid, as nothing here checks it.
 

@@ -11,13 +11,13 @@ from exactfl.data.scalars import as_flag, as_generator, as_positive
 from exactfl.errors import InvalidArgument
 from exactfl.heuristics.classical import median_of
 from exactfl.heuristics.estimate import Estimate, check_problem
-from exactfl.heuristics.frame import Frame, all_but, lengths
-from exactfl.heuristics.geometry import Geometry, norm_within_ball, rounded
 from exactfl.heuristics.iteration import NUDGE, Iteration, StepSizes, limited_pulls, runaway_bound, schedule
 from exactfl.heuristics.kernels import algorithm1_steps, shuffled_means
-from exactfl.heuristics.norms import norms_of_rows, refactor
+from exactfl.heuristics.normalisation import Normalisation, all_but, lengths
+from exactfl.heuristics.regulariser import Regulariser, norm_within_ball, rounded
 from exactfl.problem import Problem
 from exactfl.sets import SymmetricSet
+from exactfl.sets.compiled import norms_of_rows, refactor
 
 _ASCENT, _DESCENT, _PAPER_DESCENT = 4.0, 1.0, 0.25
 _PAPER_EPSILON = 1e-4
@@ -83,43 +83,49 @@ def algorithm1(
     median = median_of(problem.block_means)
     start = median if start is None else problem.as_point(start, "start")
 
-    form = _printed_form(problem.S) if printed else _Form("algorithm1", rounded(problem.S, median), _ASCENT, _DESCENT)
-    geometry, shrink = form.geometry, form.shrink
+    form = (
+        _printed_form(problem.S)
+        if printed
+        else _Form("algorithm1", rounded(problem.S.support, median), _ASCENT, _DESCENT)
+    )
+    regulariser, shrink = form.regulariser, form.shrink
     ascent = schedule(ascent_size, "ascent_size", iteration.steps, form.ascent, shrink * shrink)
     descent = schedule(descent_size, "descent_size", iteration.steps, form.descent, 1 / shrink / shrink)
 
-    frame = geometry.frame.fitted(problem.block_means, problem.trim, start)
-    points, mu = frame.enter(problem.block_means), frame.enter(start[None])[0]
+    normalisation = regulariser.normalisation.fitted(problem.block_means, problem.trim, start)
+    points, mu = normalisation.enter(problem.block_means), normalisation.enter(start[None])[0]
     spread = all_but(lengths(points), problem.trim)
-    blocks = _Blocks(problem, frame, points, None if printed else spread, generator if redraw else None)
+    blocks = _Blocks(problem, normalisation, points, None if printed else spread, generator if redraw else None)
     bound = runaway_bound(spread, mu)
     nu = mu * shrink * shrink if printed else np.zeros_like(mu)
     if epsilon is not None:
         with np.errstate(over="ignore"):
-            shortest = float(np.ldexp(as_positive(epsilon, "epsilon", or_zero=True), -frame.exponent) / form.radius)
+            shortest = float(
+                np.ldexp(as_positive(epsilon, "epsilon", or_zero=True), -normalisation.exponent) / form.radius
+            )
     elif printed:
-        shortest = _PAPER_EPSILON * all_but(norms_of_rows(geometry.norm, points - median_of(points)), problem.trim)
+        shortest = _PAPER_EPSILON * all_but(norms_of_rows(regulariser.norm, points - median_of(points)), problem.trim)
     else:
         shortest = 0.0
     order = np.arange(problem.K)
 
     def advance(times: np.ndarray, iterates: np.ndarray) -> tuple[int, int]:
-        refactor(geometry.penalty)
-        refactor(geometry.norm)
-        game = (*blocks.draw(len(times)), problem.trim, geometry.penalty, geometry.weight, form.nudge)
-        stopping = (geometry.norm, shortest, bound)
+        refactor(regulariser.penalty)
+        refactor(regulariser.norm)
+        game = (*blocks.draw(len(times)), problem.trim, regulariser.penalty, regulariser.weight, form.nudge)
+        stopping = (regulariser.norm, shortest, bound)
         return algorithm1_steps(*game, *stopping, times, ascent(times), descent(times), mu, nu, order, iterates)
 
     # An atomic norm passes over its matrix once for each pivot, and may replace its whole basis.
-    work = blocks.work + geometry.penalty.matrix.size * (1 + len(geometry.penalty.basis))
-    return iteration.run(problem, form.name, frame, mu, advance, work)
+    work = blocks.work + regulariser.penalty.matrix.size * (1 + len(regulariser.penalty.basis))
+    return iteration.run(problem, form.name, normalisation, mu, advance, work)
 
 
 class _Form(NamedTuple):
-    """What a variant gives the kernel: S/radius as `geometry`, shrink²·ν for ν, and the default first step sizes."""
+    """What a variant gives the kernel: S/radius as `regulariser`, shrink²·ν for ν, and the default first step sizes."""
 
     name: str
-    geometry: Geometry
+    regulariser: Regulariser
     ascent: float
     descent: float
     nudge: float = NUDGE
@@ -129,15 +135,15 @@ class _Form(NamedTuple):
 
 def _printed_form(S: SymmetricSet) -> _Form:
     """Scaled so that the kernel's μ is the printed one, while its ν is no larger than the data."""
-    norm, radius = norm_within_ball(S)
+    norm, radius = norm_within_ball(S.support)
     shrink, swell = min(radius, 1.0), max(radius, 1.0)
-    geometry = Geometry(Frame.euclidean(np.zeros(S.d)), norm, norm, weight=swell * swell)
-    ascent = _ASCENT / geometry.weight
-    return _Form("algorithm1 (paper)", geometry, ascent, _PAPER_DESCENT, nudge=0.0, radius=radius, shrink=shrink)
+    regulariser = Regulariser(Normalisation.euclidean(np.zeros(S.d)), norm, norm, weight=swell * swell)
+    ascent = _ASCENT / regulariser.weight
+    return _Form("algorithm1 (paper)", regulariser, ascent, _PAPER_DESCENT, nudge=0.0, radius=radius, shrink=shrink)
 
 
 class _Blocks:
-    """Each step's block means, in the frame and laid out for the kernel.
+    """Each step's block means, in the normalisation and laid out for the kernel.
 
     Pulls are limited if `spread` is given, and blocks are drawn anew if `generator` is.
     """
@@ -145,7 +151,7 @@ class _Blocks:
     def __init__(
         self,
         problem: Problem,
-        frame: Frame,
+        normalisation: Normalisation,
         points: np.ndarray,
         spread: float | None,
         generator: np.random.Generator | None,
@@ -155,7 +161,7 @@ class _Blocks:
         if self.generator is None:
             self.fixed, self.work = self._laid_out(points[None]), points.size
         else:
-            self.rows = np.concatenate([frame.enter(chunk) for _, chunk in Rows.of(problem.X).chunks()])
+            self.rows = np.concatenate([normalisation.enter(chunk) for _, chunk in Rows.of(problem.X).chunks()])
             self.labels, self.sizes = problem.blocks.astype(np.int64), np.bincount(problem.blocks)
             self.work = self.rows.size + _SHUFFLE_WORK * problem.N
 

@@ -7,9 +7,10 @@ import numpy as np
 from exactfl.data.blocks import block_sizes
 from exactfl.data.scalars import MAX_COUNT, as_integer, as_positive
 from exactfl.heuristics.estimate import Estimate, Stop, check_problem
-from exactfl.heuristics.frame import Frame
 from exactfl.heuristics.kernels import weiszfeld_step
+from exactfl.heuristics.normalisation import Normalisation
 from exactfl.problem import Problem
+from exactfl.runtime.interrupts import keeping_interrupts
 
 
 def mean(problem: Problem) -> Estimate:
@@ -25,6 +26,7 @@ def coordinate_median(problem: Problem) -> Estimate:
     return Estimate(median_of(problem.block_means), problem, "coordinate_median")
 
 
+@keeping_interrupts()
 def geometric_median(problem: Problem, *, tol: float = 1e-10, steps: int = 10_000) -> Estimate:
     """The point with the least sum of Euclidean distances to the block means, by a Weiszfeld iteration.
 
@@ -35,14 +37,16 @@ def geometric_median(problem: Problem, *, tol: float = 1e-10, steps: int = 10_00
     """
     check_problem(problem)
     tol, steps = as_positive(tol, "tol", or_zero=True), as_integer(steps, "steps", 0, MAX_COUNT)
-    frame = Frame.euclidean(median_of(problem.block_means)).fitted(problem.block_means, (problem.K - 1) // 2)
-    points, x = frame.enter(problem.block_means), np.zeros(problem.d)
+    normalisation = Normalisation.euclidean(median_of(problem.block_means)).fitted(
+        problem.block_means, (problem.K - 1) // 2
+    )
+    points, x = normalisation.enter(problem.block_means), np.zeros(problem.d)
     taken, converged = 0, False
     while taken < steps and not converged:
         converged = weiszfeld_step(points, x) <= tol
         taken += 1
     stop = Stop.SMALL_STEP if converged else Stop.STEP_LIMIT
-    return Estimate(frame.leave(x), problem, "geometric_median", stop, taken)
+    return Estimate(normalisation.leave(x), problem, "geometric_median", stop, taken)
 
 
 def median_of(points: np.ndarray) -> np.ndarray:
@@ -52,5 +56,5 @@ def median_of(points: np.ndarray) -> np.ndarray:
 
 def mean_of(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A weighted mean, taken about the median so that a constant column keeps its value exactly."""
-    anchor = median_of(points)
-    return anchor + weights @ (points - anchor)
+    centre = median_of(points)
+    return centre + weights @ (points - centre)

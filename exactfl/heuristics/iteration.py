@@ -11,8 +11,9 @@ from exactfl.data.arrays import as_floats
 from exactfl.data.scalars import MAX_COUNT, as_flag, as_integer, as_positive
 from exactfl.errors import InvalidArgument, warn
 from exactfl.heuristics.estimate import Estimate, Stop
-from exactfl.heuristics.frame import Frame, lengths
+from exactfl.heuristics.normalisation import Normalisation, lengths
 from exactfl.problem import Problem
+from exactfl.runtime.interrupts import keeping_interrupts
 
 StepSizes = float | Sequence[float] | np.ndarray | Callable[[int], float]
 Schedule = Callable[[np.ndarray], np.ndarray]
@@ -78,8 +79,15 @@ class Iteration:
             raise InvalidArgument(f"trace would hold over {_LARGEST_TRACE:,} numbers. Take fewer steps.")
         return iteration
 
+    @keeping_interrupts()
     def run(
-        self, problem: Problem, method: str, frame: Frame, start: np.ndarray, advance: Advance, work_per_step: int
+        self,
+        problem: Problem,
+        method: str,
+        normalisation: Normalisation,
+        start: np.ndarray,
+        advance: Advance,
+        work_per_step: int,
     ) -> Estimate:
         """Call `advance(times, iterates)`, which fills in iterates and returns their number and an outcome."""
         batch = int(np.clip(_WORK_PER_BATCH // max(work_per_step, 1), 1, _LONGEST_BATCH))
@@ -101,5 +109,5 @@ class Iteration:
         if outcome == DIVERGED:
             warn(f"{method} diverged at step {taken + 1}. Try smaller steps.")
         mu = total / averaged if self.average and averaged and outcome == RUNNING else last
-        trace = frame.leave(np.concatenate(path)) if self.trace else None
-        return Estimate(frame.leave(mu), problem, method, _STOPS[outcome], taken, trace)
+        trace = normalisation.leave(np.concatenate(path)) if self.trace else None
+        return Estimate(normalisation.leave(mu), problem, method, _STOPS[outcome], taken, trace)

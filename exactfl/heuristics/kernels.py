@@ -6,8 +6,8 @@ import numpy as np
 
 from exactfl.heuristics.iteration import DIVERGED, RUNNING, SMALL_STEP
 from exactfl.heuristics.middle import average_middle
-from exactfl.heuristics.norms import RawNorm, norm_and_subgradient
 from exactfl.numerics.compilation import kernel, step
+from exactfl.sets.compiled import CompiledNorm, norm_and_subgradient
 
 _SAME_POINT = 1e-13
 
@@ -17,10 +17,10 @@ def algorithm1_steps(
     columns: np.ndarray,
     pulls: np.ndarray,
     trim: int,
-    penalty: RawNorm,
+    penalty: CompiledNorm,
     weight: float,
     nudge: float,
-    norm: RawNorm,
+    norm: CompiledNorm,
     epsilon: float,
     bound: float,
     times: np.ndarray,

@@ -8,9 +8,9 @@ import numpy as np
 
 from exactfl.heuristics.classical import median_of
 from exactfl.heuristics.estimate import Estimate, check_problem
-from exactfl.heuristics.frame import Frame, all_but, lengths
 from exactfl.heuristics.iteration import NUDGE, Iteration, StepSizes, limited_pulls, runaway_bound, schedule
 from exactfl.heuristics.kernels import minmax_steps
+from exactfl.heuristics.normalisation import Normalisation, all_but, lengths
 from exactfl.problem import Problem
 
 _DESCENT, _ASCENT = 0.125, 0.5
@@ -50,8 +50,8 @@ def minmax_mom(
     median = median_of(problem.block_means)
     start = median if start is None else problem.as_point(start, "start")
 
-    frame = Frame.euclidean(median).fitted(problem.block_means, problem.trim, start)
-    points, mu = frame.enter(problem.block_means), frame.enter(start[None])[0]
+    normalisation = Normalisation.euclidean(median).fitted(problem.block_means, problem.trim, start)
+    points, mu = normalisation.enter(problem.block_means), normalisation.enter(start[None])[0]
     spread = all_but(lengths(points), problem.trim)
     game = (points.T.copy(), limited_pulls(points, spread), problem.trim, NUDGE, runaway_bound(spread, mu))
     rival, order = mu.copy(), np.arange(problem.K)
@@ -59,4 +59,4 @@ def minmax_mom(
     def advance(times: np.ndarray, iterates: np.ndarray) -> tuple[int, int]:
         return minmax_steps(*game, times, descent(times), ascent(times), mu, rival, order, iterates)
 
-    return iteration.run(problem, "minmax_mom", frame, mu, advance, points.size)
+    return iteration.run(problem, "minmax_mom", normalisation, mu, advance, points.size)

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from exactfl.data.scalars import as_integer, as_positive
 from exactfl.heuristics.classical import mean_of, median_of
 from exactfl.heuristics.estimate import Estimate, Stop, check_problem
-from exactfl.heuristics.frame import Frame
+from exactfl.heuristics.normalisation import Normalisation
 from exactfl.problem import Problem
 
 _GAUSSIAN_MAD = 0.6744897501960817  # The median of |Z|.
@@ -30,8 +30,8 @@ def spectral_filter(problem: Problem, *, threshold: float = 2.0, max_removed: in
     check_problem(problem)
     threshold = as_positive(threshold, "threshold", or_zero=True)
     budget = problem.trim if max_removed is None else as_integer(max_removed, "max_removed", 0, problem.K - 1)
-    frame = Frame.euclidean(median_of(problem.block_means)).fitted(problem.block_means, budget)
-    points, kept = frame.enter(problem.block_means), np.arange(problem.K)
+    normalisation = Normalisation.euclidean(median_of(problem.block_means)).fitted(problem.block_means, budget)
+    points, kept = normalisation.enter(problem.block_means), np.arange(problem.K)
     rounds, stop = 0, Stop.REMOVAL_LIMIT
     while budget > 0:
         projections = points[kept] @ _top_eigenvector(points[kept])

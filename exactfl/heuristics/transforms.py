@@ -8,9 +8,7 @@ Write ν = s·v with v on the boundary of S. The trimmed mean is homogeneous, so
 from __future__ import annotations
 
 import math
-import sys
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +16,7 @@ import numpy as np
 from exactfl.data.arrays import read_only
 from exactfl.errors import InvalidArgument
 from exactfl.heuristics.estimate import check_problem
+from exactfl.numerics.rationals import rational, round_down, round_up
 from exactfl.problem import Problem
 
 if TYPE_CHECKING:
@@ -59,7 +58,8 @@ def regularised_transform(
     evaluation = problem.evaluate(mu, tol=tol, time_limit=time_limit, threads=threads)
     with np.errstate(over="ignore"):
         nu = read_only(2 * (evaluation.lower * np.asarray(evaluation.direction)))
-    return Transform(_square_down(max(evaluation.lower, 0.0)), _square_up(evaluation.upper), nu, evaluation)
+    upper = round_up(rational(evaluation.upper) ** 2) if math.isfinite(evaluation.upper) else math.inf
+    return Transform(round_down(rational(max(evaluation.lower, 0.0)) ** 2), upper, nu, evaluation)
 
 
 def F_star(problem: Problem, mu: Any, **options: Any) -> Transform:
@@ -78,13 +78,3 @@ def _with_objective(problem: Problem, objective: str) -> Problem:
     if problem.objective == objective:
         return problem
     return Problem(problem.block_means, problem.S, problem.K, objective=objective)
-
-
-def _square_down(value: float) -> float:
-    square = min(float(value) * float(value), sys.float_info.max)
-    return math.nextafter(square, 0) if square > Fraction(value) ** 2 else square
-
-
-def _square_up(value: float) -> float:
-    square = float(value) * float(value)
-    return math.nextafter(square, math.inf) if square < math.inf and square < Fraction(value) ** 2 else square

@@ -73,8 +73,8 @@ class SymmetricSet:
 
     description: SetDescription
     labels: Labels | None
+    support: Norm  # The support function, which is the norm. Heuristics and theory choose formulas by its class.
     _form: Form
-    _norm: Norm
     _gauge: Norm
     convex: ClassVar[bool] = True
 
@@ -90,7 +90,7 @@ class SymmetricSet:
 
     def norm(self, x: Any) -> Any:
         """‖x‖_S, the largest <v, x> over v in S, along the last axis."""
-        return self._apply(self._norm.values, x, "x")
+        return self._apply(self.support.values, x, "x")
 
     def gauge(self, v: Any) -> Any:
         """The least s ≥ 0 with v in s times the convex hull of S, along the last axis.
@@ -101,7 +101,7 @@ class SymmetricSet:
 
     def norm_subgradient(self, x: Any) -> np.ndarray:
         """A v in S with <v, x> = ‖x‖_S, along the last axis. It is 0 where the norm is 0."""
-        return self._apply(self._norm.subgradients, x, "x")
+        return self._apply(self.support.subgradients, x, "x")
 
     def gauge_subgradient(self, v: Any) -> np.ndarray:
         """An x with ‖x‖_S ≤ 1 and <v, x> = gauge(v), along the last axis. The gauge must be finite."""
@@ -114,7 +114,7 @@ class SymmetricSet:
 
     def rough_norm(self, vectors: np.ndarray) -> np.ndarray:
         """The norm of each row to within a modest factor, with no linear program. The rows are not checked."""
-        return self._norm.rough_values(vectors)
+        return self.support.rough_values(vectors)
 
     @property
     def most_blocks(self) -> int:
@@ -150,7 +150,7 @@ class SymmetricSet:
     ) -> None:
         bounds = np.empty(0) if bounds is None else bounds
         description = SetDescription(form.kind, read_only(matrix), read_only(bounds), read_only(basis.astype(np.int64)))
-        vars(self).update(description=description, labels=labels, _form=form, _norm=norm, _gauge=gauge)
+        vars(self).update(description=description, labels=labels, _form=form, support=norm, _gauge=gauge)
 
     def _apply(self, function: Callable[[np.ndarray], np.ndarray], value: Any, name: str) -> Any:
         vectors = as_vectors(value, name, self.d, self.labels)

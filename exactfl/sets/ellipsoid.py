@@ -13,7 +13,7 @@ from exactfl.data.limits import MAX_DIMENSION, MAX_FACTOR_COLUMNS, MAX_GENERATOR
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
 from exactfl.sets.base import Form, Norm, SymmetricSet, identity, own_copy
-from exactfl.sets.flat import NEAR, flat_factor, suggestion
+from exactfl.sets.flat import AS_GIVEN, NEAR, flat_factor, suggestion
 from exactfl.sets.rank import semidefinite_factor
 from exactfl.sets.span import RowSpan, normalised
 
@@ -42,7 +42,7 @@ class Ellipsoid(SymmetricSet):
         return cls(factor=identity(d).T)
 
     def _by_factor(self, span: RowSpan, labels: Labels | None) -> None:
-        norm, gauge = _ProductLength(span), _ShortestCombination(span)
+        norm, gauge = ProductLength(span), _ShortestCombination(span)
         self._define(_FACTOR, span.matrix, span.basis, labels, norm=norm, gauge=gauge)
 
     def _by_metric(self, Q: np.ndarray, rank: Any, labels: Labels | None) -> None:
@@ -50,7 +50,7 @@ class Ellipsoid(SymmetricSet):
         if proved is not None and rank in (None, len(proved[0])):
             basis, root = proved
             span = RowSpan(root, np.flatnonzero(root.any(axis=1)))
-            self._define(_METRIC, Q, basis, labels, norm=_ProductLength(span), gauge=_ShortestCombination(span))
+            self._define(_METRIC, Q, basis, labels, norm=ProductLength(span), gauge=_ShortestCombination(span))
         elif rank is None:
             advice = suggestion(_near_root(Q))
             raise InvalidArgument(f"metric is indefinite, or makes S flat only up to rounding. {advice}")
@@ -60,7 +60,7 @@ class Ellipsoid(SymmetricSet):
 
 _FACTOR = Form(
     "factor",
-    lambda S, order: Ellipsoid(factor=S.matrix[:, order].T),
+    lambda S, order: Ellipsoid(factor=S.matrix[:, order].T, rank=AS_GIVEN),
     "ball",
     "columns of the factor of S",
     MAX_GENERATOR_PROJECTIONS,
@@ -68,7 +68,7 @@ _FACTOR = Form(
 _METRIC = Form("metric", lambda S, order: Ellipsoid(metric=S.matrix[order][:, order]), "ball")
 
 
-class _ProductLength(Norm):
+class ProductLength(Norm):
     """‖M·x‖_2."""
 
     def values(self, vectors: np.ndarray) -> np.ndarray:
@@ -76,6 +76,10 @@ class _ProductLength(Norm):
 
     def subgradients(self, vectors: np.ndarray) -> np.ndarray:
         return self.span.combinations(_unit_vectors(self.span.products(vectors)))
+
+    def semi_axes(self, root: np.ndarray) -> np.ndarray:
+        """Those of the ellipsoid `rootᵀ·S`, largest first."""
+        return np.linalg.svd(self.span.products(root.T), compute_uv=False)
 
 
 class _ShortestCombination(Norm):

@@ -8,7 +8,7 @@ from exactfl.data.arrays import as_matrix
 from exactfl.data.labels import labels_of
 from exactfl.data.limits import MAX_FINITE_PROJECTIONS, MAX_FINITE_ROWS
 from exactfl.sets.base import Form, SymmetricSet, identity, own_copy
-from exactfl.sets.flat import flat_points
+from exactfl.sets.flat import AS_GIVEN, flat_points
 from exactfl.sets.polyhedral import LargestProduct, LeastCombination
 from exactfl.sets.span import RowSpan
 
@@ -34,4 +34,6 @@ class FiniteSet(SymmetricSet):
         return cls(identity(d))
 
 
-_MEMBERS = Form("finite", lambda S, order: FiniteSet(S.matrix[:, order]), "axes", "rows of S", MAX_FINITE_PROJECTIONS)
+_MEMBERS = Form(
+    "finite", lambda S, order: FiniteSet(S.matrix[:, order], rank=AS_GIVEN), "axes", "rows of S", MAX_FINITE_PROJECTIONS
+)

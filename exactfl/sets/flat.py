@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from exactfl.data.arrays import is_diagonal
 from exactfl.data.scalars import as_integer
-from exactfl.errors import InvalidArgument
+from exactfl.errors import InvalidArgument, warn
 from exactfl.sets.rank import column_units, independent_rows
 
 NEAR = 1e-7  # The farthest that `rank=` moves a set, as a share of its radius.
+AS_GIVEN: Any = object()  # In place of a rank, for a set that was accepted before.
 _WEIGHT_BITS = 26
 
 # From a matrix and a rank: a matrix of exactly that rank, and how far each of the given rows has moved.
@@ -35,17 +37,27 @@ def apparent_rank(matrix: np.ndarray) -> int:
 
 
 def suggestion(matrix: np.ndarray) -> str:
-    return f"If S is meant to be flat, pass rank={apparent_rank(np.ldexp(matrix, -column_units(matrix)))}."
+    return f"If S is meant to be flat, pass rank={_rank_in_own_units(matrix)}."
+
+
+def _rank_in_own_units(matrix: np.ndarray) -> int:
+    return apparent_rank(np.ldexp(matrix, -column_units(matrix)))
 
 
 def _with_rank(
     matrix: np.ndarray, rank: Any, name: str, flatten: Flatten, radius: Callable[[np.ndarray], float]
 ) -> tuple[np.ndarray, np.ndarray]:
-    rank = None if rank is None else as_integer(rank, "rank", 0, matrix.shape[1])
+    declared = rank is not None and rank is not AS_GIVEN
+    rank = as_integer(rank, "rank", 0, matrix.shape[1]) if declared else rank
     basis = independent_rows(matrix, matrix)
-    if basis is not None and rank in (None, len(basis)):
+    if basis is not None and (not declared or rank == len(basis)):
+        if rank is None and not is_diagonal(matrix) and _rank_in_own_units(matrix) < len(basis):
+            warn(
+                f"{name} makes S nearly flat, as numbers saved with few digits do, and mu may lie far out along "
+                f"its thin axes. {suggestion(matrix)} To keep S as it is, pass rank={len(basis)}."
+            )
         return matrix, basis
-    if rank is None:
+    if not declared:
         raise InvalidArgument(f"{name} makes S flat only up to rounding. {suggestion(matrix)}")
     # A column in small units of its own keeps its accuracy, if the rank allows. Otherwise it is taken for rounding.
     own = column_units(matrix)
@@ -60,7 +72,7 @@ def _with_rank(
             basis = independent_rows(flat, flat)
             if basis is not None and len(basis) == rank:
                 return flat, basis
-    apparent = apparent_rank(np.ldexp(matrix, -own))
+    apparent = _rank_in_own_units(matrix)
     advice = "Round it so that it is exactly flat." if apparent == rank else f"To that accuracy it has rank={apparent}."
     raise InvalidArgument(f"{name} does not make S a set of rank {rank} to within {NEAR:g} of its radius. {advice}")
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from exactfl.data.limits import MAX_POLYTOPE_ROWS
 from exactfl.errors import SolverError
 from exactfl.sets.base import Norm
 from exactfl.sets.span import normalised
 
 _PRODUCTS_AT_ONCE = 2**22
 _ROWS_PER_ROUND = 100
+_WORTH_COMPILING = 200  # So many programs go to the compiled simplex method first, as a call to HiGHS is slow.
 _TOLERANCE = 1e-10
 
 
@@ -61,11 +63,19 @@ class LeastCombination(Norm):
         points = np.sign(coordinates)
         cuts = self.span.other_rows
         cuts = cuts[np.abs(cuts).sum(axis=1) > 1 + _TOLERANCE]
-        if len(cuts) and points.any():
+        if not len(cuts):
+            return points
+        objectives = normalised(coordinates)[0]
+        unsolved = np.flatnonzero(points.any(axis=1) & np.isfinite(objectives).all(axis=1))
+        if len(unsolved) >= _WORTH_COMPILING and len(cuts) <= MAX_POLYTOPE_ROWS:
+            from exactfl.sets.compiled import ATOMIC, checked_subgradients, compiled_norm
+
+            norm = compiled_norm(ATOMIC, cuts.shape[1], np.vstack([np.eye(cuts.shape[1]), cuts]))
+            points[unsolved], optimal = checked_subgradients(norm, objectives[unsolved])
+            unsolved = unsolved[~optimal]
+        if len(unsolved):
             program = _CutCube(cuts)
-            objectives = normalised(coordinates)[0]
-            for index in np.flatnonzero(points.any(axis=1) & np.isfinite(objectives).all(axis=1)):
-                points[index] = program.maximise(objectives[index])
+            points[unsolved] = [program.maximise(objective) for objective in objectives[unsolved]]
         return points
 
 
@@ -80,15 +90,7 @@ class _CutCube:
         self.columns = np.arange(cuts.shape[1], dtype=np.int32)
         self.optimal, self.failed = highspy.HighsModelStatus.kOptimal, highspy.HighsStatus.kError
         self.model = highspy.Highs()
-        options: dict[str, Any] = {
-            "output_flag": False,
-            "presolve": "off",
-            "primal_feasibility_tolerance": _TOLERANCE,
-            "dual_feasibility_tolerance": _TOLERANCE,
-            "small_matrix_value": 1e-12,
-        }
-        for name, value in options.items():
-            self._check(self.model.setOptionValue(name, value))
+        self._set(output_flag=False, presolve="off", small_matrix_value=1e-12)
         ones = np.ones(len(self.columns))
         self._check(self.model.addVars(len(ones), -ones, ones))
         self._add(np.arange(min(len(cuts), _ROWS_PER_ROUND)))
@@ -106,7 +108,9 @@ class _CutCube:
     def _solve(self) -> np.ndarray:
         from exactfl.backends.highs import run_alone
 
-        for _ in ("warm", "cold"):
+        # A warm start, then cold ones. Nearly equal facets can make the tightest tolerance too tight.
+        for tolerance in (_TOLERANCE, _TOLERANCE, 1e-9, 1e-8, 1e-7):
+            self._set(primal_feasibility_tolerance=tolerance, dual_feasibility_tolerance=tolerance)
             run_alone(self.model)
             status = self.model.getModelStatus()
             if status == self.optimal:
@@ -120,6 +124,10 @@ class _CutCube:
         starts = np.arange(0, len(entries), len(self.columns), dtype=np.int32)
         columns = np.tile(self.columns, len(rows))
         self._check(self.model.addRows(len(rows), -ones, ones, len(entries), starts, columns, entries))
+
+    def _set(self, **options: Any) -> None:
+        for name, value in options.items():
+            self._check(self.model.setOptionValue(name, value))
 
     def _check(self, status: Any) -> None:
         if status == self.failed:

@@ -12,7 +12,7 @@ from exactfl.data.limits import MAX_GENERATOR_PROJECTIONS, MAX_POLYTOPE_ROWS
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
 from exactfl.sets.base import Form, SymmetricSet, identity, own_copy
-from exactfl.sets.flat import flat_points
+from exactfl.sets.flat import AS_GIVEN, flat_points
 from exactfl.sets.polyhedral import LargestProduct, LeastCombination
 from exactfl.sets.rank import independent_rows
 from exactfl.sets.span import RowSpan
@@ -78,7 +78,7 @@ class Polytope(SymmetricSet):
 _FACETS = Form("facets", lambda S, order: Polytope(S.matrix[:, order], S.bounds), "box")
 _VERTICES = Form(
     "vertices",
-    lambda S, order: Polytope.from_vertices(S.matrix[:, order]),
+    lambda S, order: Polytope.from_vertices(S.matrix[:, order], rank=AS_GIVEN),
     "cross",
     "vertices of S",
     MAX_GENERATOR_PROJECTIONS,

@@ -17,7 +17,6 @@ from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem, set_for
 from exactfl.sets import SymmetricSet
 from exactfl.theory.guarantees import BLOCKS_PER_NAT, BLOCKS_PER_OUTLIER
-from exactfl.theory.width import norms_in
 
 _VALUE_GROWTH = 1.2
 _NOISE_GROWTH = 2.0
@@ -165,7 +164,7 @@ def _halved(K: int) -> int:
 def _trial(problem: Problem, threads: int | None) -> Trial:
     result = problem.solve(search="local", tol=_TOLERANCE, threads=threads, progress=False)
     with np.errstate(over="ignore"):
-        distances = norms_in(problem.S, problem.block_means - result.mu)
+        distances = problem.S.support.values(problem.block_means - result.mu)
     return Trial(problem.K, result.mu, result.lower, float(np.median(distances)) / math.sqrt(problem.K))
 
 

@@ -84,7 +84,7 @@ def rademacher_rate(
     # Lemma 1 then stands with K·smallest for N in both denominators.
     smallest = N // K
     factor = 64 * math.sqrt(N) / (K * smallest)
-    rate = max(factor * complexity.value, 8 * largest_deviation(S, root).upper / math.sqrt(smallest))
+    rate = max(factor * complexity.value, 8 * largest_deviation(S.support, root).upper / math.sqrt(smallest))
     needed = BLOCKS_PER_OUTLIER * outliers
     unmet = () if needed < K else (f"K = {K} must exceed {BLOCKS_PER_OUTLIER}·outliers = {needed}",)
     return Guarantee(rate, 2 * rate, math.exp(-K / BLOCKS_PER_NAT), unmet, factor * complexity.standard_error)

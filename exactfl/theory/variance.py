@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, eigh
 
-from exactfl.heuristics.frame import lengths
-from exactfl.heuristics.geometry import defining_rows, is_ellipsoid, rounded
-from exactfl.heuristics.norms import RawNorm, subgradients_of_rows
+from exactfl.heuristics.normalisation import lengths
+from exactfl.heuristics.regulariser import rounded
 from exactfl.sets import SymmetricSet
-from exactfl.theory.width import root_for, semi_axes
+from exactfl.sets.base import Norm
+from exactfl.sets.compiled import CompiledNorm, subgradients_of_rows
+from exactfl.sets.ellipsoid import ProductLength
+from exactfl.sets.polyhedral import LeastCombination
+from exactfl.theory.width import root_for
 
 _LARGEST_CUBE = 22  # The dimension up to which all of a cube's corners are tried.
 _MOST_VERTICES = 100_000
-# A budget of work counts multiplications, so that a large set gets fewer climbs or steps.
-_CLIMBS, _CLIMB_STEPS, _CLIMB_WORK = 32, 50, 10**8
+# A budget of work counts multiplications, so that a large set gets fewer starts or steps.
+_STARTS, _ASCENT_STEPS, _ASCENT_WORK = 32, 50, 10**8
 _WEIGHT_STEPS, _WEIGHT_WORK = 500, 2 * 10**9
 _LEAST_WEIGHT = 1e-7  # Relative to the largest. It keeps the enclosing ellipsoid bounded.
 _ROUNDING = 1e-10
@@ -52,36 +56,43 @@ def weak_variance(S: SymmetricSet, cov: Any) -> Interval:
         S: The set.
         cov: The d×d covariance, which may be singular.
     """
-    return largest_deviation(S, root_for(S, cov))
+    root = root_for(S, cov)
+    return largest_deviation(S.support, root)
 
 
-def largest_deviation(S: SymmetricSet, root: np.ndarray) -> Interval:
-    """The largest `‖rootᵀ·v‖₂` over v in S."""
-    if is_ellipsoid(S):
-        value = float(semi_axes(S, root)[0])
-    elif S.description.kind == "facets":
-        return _over_facets(S, root)
-    else:
-        value = float(np.hypot.reduce(defining_rows(S)[0] @ root, axis=1, initial=0).max())
+@singledispatch
+def largest_deviation(norm: Norm, root: np.ndarray) -> Interval:
+    """The largest `‖rootᵀ·v‖₂` over v in the set with this norm."""
+    value = float(np.hypot.reduce(norm.span.matrix @ root, axis=1, initial=0).max())
     return Interval(value, value)
 
 
-def _over_facets(S: SymmetricSet, root: np.ndarray) -> Interval:
+@largest_deviation.register
+def _(norm: ProductLength, root: np.ndarray) -> Interval:
+    value = float(norm.semi_axes(root)[0])
+    return Interval(value, value)
+
+
+@largest_deviation.register
+def _(norm: LeastCombination, root: np.ndarray) -> Interval:
     """Work where S is round: there it is `abs(facets·v) ≤ 1`, or the cube."""
-    geometry = rounded(S, np.zeros(S.d))
-    frame = geometry.frame.fitted(root.T, 0)
-    image, facets = frame.enter(root.T), geometry.penalty.matrix
+    regulariser = rounded(norm, np.zeros(len(root)))
+    normalisation = regulariser.normalisation.fitted(root.T, 0)
+    image, facets = normalisation.enter(root.T), regulariser.penalty.matrix
     if not image.any():
         return Interval(0.0, 0.0)
     value = _over_vertices(image, facets) if len(facets) else _over_cube(image)
     if value is None and np.linalg.matrix_rank(image) == 1:
-        value = _climb(image, geometry.norm)  # The function is linear, so the first step ends at its maximum.
+        value = _local_ascent(image, regulariser.norm)  # The function is linear, so the first step ends at its maximum.
     if value is None:
-        lower, upper = _climb(image, geometry.norm), _enclose(image, facets if len(facets) else np.eye(S.d))
+        lower, upper = (
+            _local_ascent(image, regulariser.norm),
+            _enclose(image, facets if len(facets) else np.eye(len(root))),
+        )
         upper = lower if upper <= lower * (1 + _ROUNDING) else upper
     else:
         lower = upper = value
-    return Interval(float(np.ldexp(lower, frame.exponent)), float(np.ldexp(upper, frame.exponent)))
+    return Interval(float(np.ldexp(lower, normalisation.exponent)), float(np.ldexp(upper, normalisation.exponent)))
 
 
 def _over_cube(image: np.ndarray) -> float | None:
@@ -117,16 +128,16 @@ def _over_vertices(image: np.ndarray, facets: np.ndarray) -> float | None:
     return float(lengths(planes[:, :-1] / planes[:, -1:] @ image.T).max())
 
 
-def _climb(image: np.ndarray, norm: RawNorm) -> float:
+def _local_ascent(image: np.ndarray, norm: CompiledNorm) -> float:
     """A value that some vertex attains. A convex function lies above its tangent, so each step gains."""
     d = len(image)
-    count = np.clip(_CLIMB_WORK // max(norm.matrix.size * d, 1), 2, _CLIMBS)
+    count = np.clip(_ASCENT_WORK // max(norm.matrix.size * d, 1), 2, _STARTS)
     starts = np.random.default_rng(0).standard_normal((count, d))
     starts[0] = np.linalg.svd(image)[0][:, 0]
     best = 0.0
     for point in starts[:, None]:
         height = 0.0
-        for _ in range(_CLIMB_STEPS):
+        for _ in range(_ASCENT_STEPS):
             point = subgradients_of_rows(norm, point @ image) @ image.T
             previous, height = height, float(lengths(point[0]))
             if height <= previous * (1 + _ROUNDING):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from exactfl.data.labels import Labels, first_named
 from exactfl.data.rows import Rows
 from exactfl.data.scalars import as_generator, as_integer
 from exactfl.errors import InvalidArgument
-from exactfl.heuristics.geometry import defining_rows, is_ellipsoid, norm_within_ball
-from exactfl.heuristics.norms import norms_of_rows
+from exactfl.problem import set_for
 from exactfl.sets import SymmetricSet
-from exactfl.sets.base import check_set
+from exactfl.sets.base import Norm, check_set
+from exactfl.sets.ellipsoid import ProductLength
+from exactfl.sets.polyhedral import LeastCombination
 
 _ENTRIES_AT_ONCE = 2**20
 _MOST_SAMPLES = 10**8
@@ -53,13 +55,8 @@ def gaussian_width(S: SymmetricSet, cov: Any, *, samples: int = 20_000, rng: Any
     """
     root = root_for(S, cov)
     samples, generator = as_integer(samples, "samples", 2, _MOST_SAMPLES), as_generator(rng)
-    rows = defining_rows(S)[0]
-    if is_ellipsoid(S):
-        return Expectation(_expected_length(semi_axes(S, root)), 0.0)
-    if S.description.kind == "facets" and len(rows) == S.d:
-        # The norm is ‖A⁻ᵀx‖₁, a sum of absolute values of Gaussians.
-        deviations = np.hypot.reduce(np.linalg.inv(rows).T @ root, axis=1, initial=0)
-        return Expectation(math.sqrt(2 / math.pi) * float(deviations.sum()), 0.0)
+    if (width := _width_formula(S.support, root)) is not None:
+        return Expectation(width, 0.0)
 
     # A Gaussian's length is independent of its direction, so only the direction needs sampling.
     length = math.sqrt(2) * math.exp(math.lgamma((S.d + 1) / 2) - math.lgamma(S.d / 2))
@@ -109,9 +106,9 @@ def entropy_bound(cov: Any, *, S: SymmetricSet | None = None) -> float:
         axes = np.linalg.svd(covariance_root(cov), compute_uv=False)
     else:
         root = root_for(S, cov)
-        if not is_ellipsoid(S):
+        if not isinstance(S.support, ProductLength):
             raise InvalidArgument("S must be an Ellipsoid: equation 3 gives the entropy of no other set.")
-        axes = semi_axes(S, root)
+        axes = S.support.semi_axes(root)
     logarithms = np.log(axes[axes > 0])
     counts = np.arange(1, len(logarithms) + 1)
     return float((np.sqrt(counts) * np.exp(np.cumsum(logarithms) / counts)).max(initial=0))
@@ -123,18 +120,10 @@ def root_for(S: SymmetricSet, cov: Any) -> np.ndarray:
     return covariance_root(cov, S.d, S.labels)
 
 
-def semi_axes(S: SymmetricSet, root: np.ndarray) -> np.ndarray:
-    """Those of the ellipsoid `rootᵀ·S`, largest first."""
-    return np.linalg.svd(defining_rows(S)[0] @ root, compute_uv=False)
-
-
 def centred_rows(S: SymmetricSet, X: Any, centre: Any) -> tuple[SymmetricSet, np.ndarray, Labels | None]:
     """S in the order of X's columns; X less `centre`, or less its own mean; and the names of the columns."""
-    check_set(S)
     rows = Rows.of(X)
-    if rows.array.shape[1] != S.d:
-        raise InvalidArgument(f"S has dimension {S.d}, but X has {rows.array.shape[1]} columns.")
-    S = S.aligned_to(rows.columns)
+    S = set_for(S, rows)
     columns = first_named(rows.columns, S.labels)
     array = np.concatenate([chunk for _, chunk in rows.chunks()])
     rows.check(0, array)
@@ -144,18 +133,28 @@ def centred_rows(S: SymmetricSet, X: Any, centre: Any) -> tuple[SymmetricSet, np
     return S, array - point, columns
 
 
-def norms_in(S: SymmetricSet, vectors: np.ndarray) -> np.ndarray:
-    """The S-norm of many rows. Given facets, each is a linear program too small to be worth a call to HiGHS."""
-    if S.description.kind != "facets":
-        return S.norm(vectors)
-    norm, radius = norm_within_ball(S)
-    return radius * norms_of_rows(norm, vectors)
+@singledispatch
+def _width_formula(norm: Norm, root: np.ndarray) -> float | None:
+    return None
+
+
+@_width_formula.register
+def _(norm: ProductLength, root: np.ndarray) -> float:
+    return _expected_length(norm.semi_axes(root))
+
+
+@_width_formula.register
+def _(norm: LeastCombination, root: np.ndarray) -> float | None:
+    """With d facets the norm is ‖A⁻ᵀx‖₁, a sum of absolute values of Gaussians."""
+    if len(norm.span.other_rows):
+        return None
+    return math.sqrt(2 / math.pi) * float(np.hypot.reduce(norm.span.coordinates(root.T)[0], initial=0).sum())
 
 
 def _expected_norm(S: SymmetricSet, draw: Callable[[int], np.ndarray], samples: int, entries: int) -> Expectation:
     """The mean S-norm of `samples` vectors, each of which takes `entries` numbers to draw."""
     batch = max(1, _ENTRIES_AT_ONCE // entries)
-    values = np.concatenate([norms_in(S, draw(min(batch, samples - first))) for first in range(0, samples, batch)])
+    values = np.concatenate([S.norm(draw(min(batch, samples - first))) for first in range(0, samples, batch)])
     unit = float(values.max()) or 1.0
     values /= unit
     return Expectation(unit * float(values.mean()), unit * float(values.std(ddof=1)) / math.sqrt(samples))

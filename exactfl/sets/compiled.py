@@ -1,4 +1,4 @@
-"""A norm in the raw form that a kernel can differentiate: Algorithm 1's regulariser."""
+"""Norms in the raw form that a kernel can differentiate, with the simplex method for those that are linear programs."""
 
 from __future__ import annotations
 
@@ -8,24 +8,26 @@ import numpy as np
 from scipy.linalg import qr
 
 from exactfl.numerics.compilation import kernel, step
+from exactfl.runtime.interrupts import keeping_interrupts
 from exactfl.sets.span import normalised
 
 EUCLIDEAN, LARGEST, SUM, ATOMIC = range(4)
 
-_OPTIMALITY_TOLERANCE = 1e-9
-_PIVOT_TOLERANCE = 1e-9
+_OPTIMALITY_TOLERANCE = 1e-10
+_GAP = 1e-9
+_PIVOT_TOLERANCE = 1e-7
 _ROWS_PER_FACTORISATION = 256
 _BOLD_PIVOTS, _MOST_PIVOTS = 20, 100  # For each dimension. After the bold ones, a cycle is suspected.
 
 
-class RawNorm(NamedTuple):
-    """`‖Mx‖₂`, `‖Mx‖∞`, `‖Mx‖₁`, or the atomic norm `min {‖c‖₁ : Mᵀc = x}`, by `kind`.
+class CompiledNorm(NamedTuple):
+    """`‖Mx‖₂`, `‖Mx‖∞`, `‖Mx‖₁`, or the atomic norm `min {‖c‖₁ : Mᵀc = x}`, by `formula`.
 
     M is `matrix` (p×d), and the identity if that has no rows. The atomic norm is a linear program. It keeps its
     last `basis` (d rows of M), their `signs` and `inverse`, because successive arguments are a pivot or two apart.
     """
 
-    kind: int
+    formula: int
     matrix: np.ndarray
     basis: np.ndarray
     signs: np.ndarray
@@ -34,51 +36,71 @@ class RawNorm(NamedTuple):
     entering: np.ndarray
 
 
-def raw_norm(kind: int, d: int, matrix: np.ndarray | None = None) -> RawNorm:
+def compiled_norm(formula: int, d: int, matrix: np.ndarray | None = None) -> CompiledNorm:
     """Lay out a norm on R^d for `norm_and_subgradient`. An atomic norm's matrix must have rank d."""
     matrix = np.empty((0, d)) if matrix is None else np.array(matrix, dtype=np.float64, order="C")
-    if kind != ATOMIC and matrix.shape == (d, d) and np.array_equal(matrix, np.eye(d)):
+    if formula != ATOMIC and matrix.shape == (d, d) and np.array_equal(matrix, np.eye(d)):
         matrix = np.empty((0, d))
-    size = d if kind == ATOMIC else 0
+    size = d if formula == ATOMIC else 0
     basis = np.zeros(size, dtype=np.int64)
-    if kind == ATOMIC:
+    if formula == ATOMIC:
         basis[:] = qr((matrix / np.abs(matrix).max(axis=0)).T, mode="r", pivoting=True)[1][:d]
-    norm = RawNorm(kind, matrix, basis, np.ones(size), np.empty((size, size)), np.empty(size), np.empty(size))
+    norm = CompiledNorm(formula, matrix, basis, np.ones(size), np.empty((size, size)), np.empty(size), np.empty(size))
     refactor(norm)
     return norm
 
 
-def refactor(norm: RawNorm) -> None:
+def refactor(norm: CompiledNorm) -> None:
     """Clear the rounding errors that pivots have left in the inverse."""
-    if norm.kind == ATOMIC:
+    if norm.formula == ATOMIC:
         norm.inverse[:] = np.linalg.inv(norm.matrix[norm.basis]).T
 
 
-def subgradients_of_rows(norm: RawNorm, vectors: np.ndarray) -> np.ndarray:
-    """A subgradient at each row of an n×d array."""
-    subgradients = np.empty(vectors.shape)
+@keeping_interrupts()
+def checked_subgradients(norm: CompiledNorm, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A subgradient at each row of an n×d array, and whether it is optimal. Near copies in M can defeat pivots."""
+    subgradients, optimal = np.empty(vectors.shape), np.empty(len(vectors), dtype=bool)
     for first in range(0, len(vectors), _ROWS_PER_FACTORISATION):
         batch = slice(first, first + _ROWS_PER_FACTORISATION)
         refactor(norm)
-        _fill_subgradients(norm, normalised(np.ascontiguousarray(vectors[batch]))[0], subgradients[batch])
-    return subgradients
+        _fill_subgradients(
+            norm, normalised(np.ascontiguousarray(vectors[batch]))[0], subgradients[batch], optimal[batch]
+        )
+    return subgradients, optimal
 
 
-def norms_of_rows(norm: RawNorm, vectors: np.ndarray) -> np.ndarray:
+def subgradients_of_rows(norm: CompiledNorm, vectors: np.ndarray) -> np.ndarray:
+    return checked_subgradients(norm, vectors)[0]
+
+
+def norms_of_rows(norm: CompiledNorm, vectors: np.ndarray) -> np.ndarray:
     """The norm of each row of an n×d array."""
     return np.vecdot(vectors, subgradients_of_rows(norm, vectors))
 
 
 @kernel
-def _fill_subgradients(norm: RawNorm, vectors: np.ndarray, subgradients: np.ndarray) -> None:
+def _fill_subgradients(norm: CompiledNorm, vectors: np.ndarray, subgradients: np.ndarray, optimal: np.ndarray) -> None:
     for row in range(len(vectors)):
-        norm_and_subgradient(norm, vectors[row], subgradients[row])
+        value = norm_and_subgradient(norm, vectors[row], subgradients[row])
+        optimal[row] = norm.formula != ATOMIC or _primal_value(norm, vectors[row]) <= value * (1 + _GAP)
 
 
 @step
-def norm_and_subgradient(norm: RawNorm, x: np.ndarray, subgradient: np.ndarray) -> float:
+def _primal_value(norm: CompiledNorm, x: np.ndarray) -> float:
+    """‖c‖₁ for the basis's coefficients, plus what Mᵀc lacks of x."""
+    total = 0.0
+    for j in range(len(x)):
+        rest = x[j]
+        for place in range(len(x)):
+            rest -= norm.coefficients[place] * norm.matrix[norm.basis[place], j]
+        total += abs(norm.coefficients[j]) + abs(rest)
+    return total
+
+
+@step
+def norm_and_subgradient(norm: CompiledNorm, x: np.ndarray, subgradient: np.ndarray) -> float:
     """Return the norm of x (d), and write a subgradient there."""
-    if norm.kind == ATOMIC:
+    if norm.formula == ATOMIC:
         return _atomic_norm(norm, x, subgradient)
     matrix = norm.matrix
     for j in range(len(x)):
@@ -86,17 +108,17 @@ def norm_and_subgradient(norm: RawNorm, x: np.ndarray, subgradient: np.ndarray) 
     total, top_row, top_entry = 0.0, 0, 0.0
     for row in range(len(matrix) or len(x)):
         entry = _row_product(matrix, row, x) if len(matrix) else x[row]
-        if norm.kind == EUCLIDEAN:
+        if norm.formula == EUCLIDEAN:
             total += entry * entry
             _add_row(matrix, row, entry, subgradient)
-        elif norm.kind == SUM:
+        elif norm.formula == SUM:
             total += abs(entry)
             _add_row(matrix, row, np.sign(entry), subgradient)
         elif abs(entry) > total:
             total, top_row, top_entry = abs(entry), row, entry
-    if norm.kind == LARGEST:
+    if norm.formula == LARGEST:
         _add_row(matrix, top_row, np.sign(top_entry), subgradient)
-    elif norm.kind == EUCLIDEAN and total > 0:
+    elif norm.formula == EUCLIDEAN and total > 0:
         total = np.sqrt(total)
         for j in range(len(x)):
             subgradient[j] /= total
@@ -121,7 +143,7 @@ def _add_row(matrix: np.ndarray, row: int, weight: float, target: np.ndarray) ->
 
 
 @step
-def _atomic_norm(norm: RawNorm, x: np.ndarray, dual: np.ndarray) -> float:
+def _atomic_norm(norm: CompiledNorm, x: np.ndarray, dual: np.ndarray) -> float:
     """The simplex method. Every basis is feasible with the right signs, and optimal once `abs(M·dual) ≤ 1`."""
     d = len(x)
     for place in range(d):
@@ -139,6 +161,8 @@ def _atomic_norm(norm: RawNorm, x: np.ndarray, dual: np.ndarray) -> float:
         if row < 0 or pivots > _MOST_PIVOTS * d + len(norm.matrix) or not _pivot(norm, row, reach, cautious):
             break
         pivots += 1
+    if row >= 0:
+        reach = _entering_row(norm.matrix, dual, False)[1]
     # Should rounding stop the pivots early, the scaled dual is still feasible.
     total = 0.0
     for j in range(d):
@@ -161,7 +185,7 @@ def _entering_row(matrix: np.ndarray, dual: np.ndarray, take_first: bool) -> tup
 
 
 @step
-def _first_to_vanish(norm: RawNorm, sign: float) -> tuple[int, float]:
+def _first_to_vanish(norm: CompiledNorm, sign: float) -> tuple[int, float]:
     """The place of the basic coefficient that reaches 0 first as the entering one grows, and when. Else −1."""
     first, distance = -1, np.inf
     for place in range(len(norm.basis)):
@@ -174,7 +198,7 @@ def _first_to_vanish(norm: RawNorm, sign: float) -> tuple[int, float]:
 
 
 @step
-def _pivot(norm: RawNorm, row: int, reach: float, cautious: bool) -> bool:
+def _pivot(norm: CompiledNorm, row: int, reach: float, cautious: bool) -> bool:
     """Move weight onto ±M[row], and swap it for a basic row whose coefficient that brings to 0.
 
     Unless `cautious`, coefficients pass through 0 for as long as ‖c‖₁ still falls, as Barrodale and Roberts do.

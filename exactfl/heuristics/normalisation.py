@@ -15,7 +15,7 @@ _ZERO_EXPONENT = -(2**20)  # Stands for the exponent of 0, below all others.
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Normalisation:
     """The map x ↦ ((x − centre)[seen]·2^units) @ forward / 2^exponent, and a way back.
 
     `forward` and `backward` are matrices, or vectors that stand for diagonal ones.
@@ -29,12 +29,12 @@ class Frame:
     exponent: int = 0
 
     @classmethod
-    def euclidean(cls, centre: np.ndarray) -> Frame:
+    def euclidean(cls, centre: np.ndarray) -> Normalisation:
         d = len(centre)
         return cls(centre, np.arange(d), np.zeros(d, dtype=np.int32), np.ones(d), np.ones(d))
 
-    def fitted(self, points: np.ndarray, trim: int, start: np.ndarray | None = None) -> Frame:
-        """This frame, scaled to all but the `trim` farthest points, and wide enough to hold `start` unmoved."""
+    def fitted(self, points: np.ndarray, trim: int, start: np.ndarray | None = None) -> Normalisation:
+        """This normalisation, scaled to all but the `trim` farthest points, and wide enough to hold `start` unmoved."""
         exponents = self._split(points)[1]
         bulk = int(all_but(exponents, trim))
         if bulk == _ZERO_EXPONENT:
@@ -50,7 +50,7 @@ class Frame:
         return np.ascontiguousarray(np.ldexp(rays, np.minimum(exponents - self.exponent, _FARTHEST)[:, None]))
 
     def leave(self, coordinates: np.ndarray) -> np.ndarray:
-        """The points with these coordinates, on the last axis. What the frame cannot see comes from its centre."""
+        """The points with these coordinates, on the last axis. What the map cannot see comes from the centre."""
         points = np.tile(self.centre, (*coordinates.shape[:-1], 1))
         with np.errstate(over="ignore"):
             points[..., self.seen] += np.ldexp(_times(coordinates, self.backward), self.exponent - self.units)
