@@ -1,0 +1,101 @@
+"""The highest directions at a point, from rounds of climbs that share one pool."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.certificate.geometry.base import EUCLIDEAN
+from exactfl.runtime.workers import Job, Workers
+from exactfl.search.batch.climb import Climber
+from exactfl.search.batch.swaps import MOST_SWAP_BLOCKS, swap_search
+from exactfl.search.local.iterated import SLICE, Maxima, local_maxima
+from exactfl.search.scaled import Arrays, Model
+
+_STEP_WORK = 1.5e5  # A batch is wide enough for a step to take about this long, which hides Python's share.
+_NARROWEST, _WIDEST = 16, 256
+_REHEATED = 0.45  # How far back in the annealing a known direction begins.
+_POLISH_SHARE = 0.3
+_POOL_ENTRIES = 1 << 23
+
+
+def scored(arrays: Arrays, directions: np.ndarray) -> Maxima:
+    """The directions scaled to the boundary of S, with their values. One that is 0 or not finite gets −∞."""
+    return local_maxima(arrays, directions, ascend=False)
+
+
+def _polished(arrays: Arrays, found: Maxima, budget: float) -> Maxima:
+    """Let the oracle finish the highest directions, unless one solve would use up the budget."""
+    if arrays.K * arrays.state_size > 8 * budget:
+        return found
+    order = np.argsort(-found.values)
+    better = local_maxima(arrays, found.directions[order], budget=budget)
+    gains = np.flatnonzero(better.values[: better.done] > found.values[order[: better.done]])
+    found.directions[order[gains]], found.values[order[gains]] = better.directions[gains], better.values[gains]
+    return found._replace(work=found.work + better.work)
+
+
+def _annealed(
+    climber: Climber, arrays: Arrays, starts: np.ndarray, shift: np.ndarray, steps: int, fresh: float
+) -> Maxima:
+    work = climber.step_work * steps * len(starts)
+    found = _polished(arrays, scored(arrays, climber.anneal(starts, shift, steps, fresh)), _POLISH_SHARE * work)
+    return found._replace(work=found.work + work)
+
+
+class Pool:
+    """Directions in S. At the model's point moved by some shift, each has the value `height + <direction, shift>`."""
+
+    def __init__(self, width: int) -> None:
+        self.directions, self.heights = np.zeros((0, width)), np.zeros(0)
+
+    def values(self, shift: np.ndarray) -> np.ndarray:
+        return self.heights + self.directions @ shift
+
+    def level(self, shift: np.ndarray) -> float:
+        """The highest value of H that the pool shows."""
+        return float(self.values(shift).max(initial=0.0))
+
+    def highest(self, shift: np.ndarray, count: int) -> np.ndarray:
+        return np.argsort(-self.values(shift))[:count]
+
+    def add(self, found: Maxima, shift: np.ndarray) -> None:
+        """Add what was found at a shift. Repeats go, and so do the lowest there if the pool is too large."""
+        usable = np.abs(found.values) < 1e100
+        directions = np.vstack([self.directions, found.directions[usable]])
+        values = np.append(self.values(shift), found.values[usable])
+        order = np.argsort(-values)
+        fingerprints = (directions @ np.cos(np.arange(1.0, len(shift) + 1) ** 2) + values)[order].round(8)
+        kept = order[np.sort(np.unique(fingerprints, return_index=True)[1])[: _POOL_ENTRIES // max(len(shift), 512)]]
+        self.directions, self.heights = directions[kept], (values - directions @ shift)[kept]
+
+
+class Ascent:
+    """Searches at shifts of a model's point, which should stay near `centre`. It moves the model's arrays."""
+
+    def __init__(self, model: Model, span: np.ndarray | None, centre: np.ndarray, workers: Workers) -> None:
+        self.model, self.centre, self.workers = model, centre, workers
+        self.climber, self.pool = Climber(model.moved(centre), span), Pool(model.width)
+        self.batch = int(np.clip(_STEP_WORK / self.climber.step_work, _NARROWEST, _WIDEST))
+        self.work = 0.0
+
+    def add(self, directions: np.ndarray, shift: np.ndarray) -> None:
+        """Put some directions in the pool as they are."""
+        self.pool.add(scored(self.model.moved(shift), directions), shift)
+
+    def search(self, shift: np.ndarray, seed: int, batches: int, steps: int) -> None:
+        """Climb some batches from random directions. Of several, one begins at the highest that are known instead."""
+        arrays, rng, model = self.model.moved(shift), np.random.default_rng(seed), self.model
+        known = self.pool.directions[self.pool.highest(shift, self.batch)]
+        jobs: list[Job[Maxima]] = []
+        for number in range(batches):
+            again = number == 1 and len(known)
+            starts, fresh = (known, _REHEATED) if again else (self.climber.random(self.batch, rng), 1.0)
+            jobs.append(self.workers.submit(_annealed, self.climber, arrays, starts, shift - self.centre, steps, fresh))
+        if model.order == EUCLIDEAN and min(MOST_SWAP_BLOCKS, 3 * model.width) >= model.K:
+            floor, budget = 0.95 * self.pool.level(shift), min(self.climber.step_work * steps * self.batch, 2 * SLICE)
+            for _ in range(batches // 2):
+                jobs.append(self.workers.submit(swap_search, arrays, known, floor, int(rng.integers(1 << 30)), budget))
+        for job in jobs:
+            found = job.result()
+            self.pool.add(found, shift)
+            self.work += found.work

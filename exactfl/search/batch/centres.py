@@ -1,0 +1,24 @@
+"""Cheap robust centres of the block means, as shifts of a model's point."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from exactfl.search.scaled import Model
+
+_WEISZFELD_STEPS = 40
+_INLIER = 1.5  # Times the median distance.
+
+
+def centres(model: Model) -> list[np.ndarray]:
+    """The geometric median, and the mean of the blocks that are not far from it, in a norm in which S is roundish."""
+    rows, mass = model.rows, model.mass
+    lengths_of = np.linalg.pinv(model.facets) if len(model.facets) > model.width else None
+    round_rows = rows if lengths_of is None else rows @ lengths_of
+    weights = np.zeros(model.K)
+    for _ in range(_WEISZFELD_STEPS):
+        distances = np.linalg.norm(round_rows - np.outer(mass, weights @ round_rows), axis=1)
+        weights = 1 / (distances + 1e-9 * np.median(distances) + 1e-100)
+        weights /= weights @ mass
+    inliers = (distances <= _INLIER * np.median(distances)) & (mass == 1)
+    return [-weights @ rows, *([-rows[inliers].mean(axis=0)] if inliers.any() else [])]

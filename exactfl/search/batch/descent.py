@@ -1,0 +1,110 @@
+"""The point and the lower bound for a large problem: a proximal bundle method whose cuts come in batches.
+
+Weights on the cuts that nearly cancel move the point. They do not give a lower bound by themselves, since in many
+dimensions what is left over is far from 0. So the weighted directions climb together once more, held to a sum of 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import nnls
+
+from exactfl.runtime.workers import Workers
+from exactfl.search.batch.ascent import Ascent, scored
+from exactfl.search.batch.centres import centres
+from exactfl.search.scaled import Model
+
+_STEP_SIZE = 3.0  # A cut alone would move the point by about this many times the level that is left.
+_FIRST_STEPS, _MORE_STEPS, _MOST_STEPS = 100, 25, 500  # Of a climb, in the first round and in each later one.
+_BALANCING_STEPS = 200
+_MOST_CUTS, _MOST_SUPPORT = 2048, 256
+
+
+def _price(slopes: np.ndarray, values: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """The move x that minimises level² + ‖x‖²/size above the cuts, and their weights.
+
+    It is a least-distance program, which non-negative least squares solves.
+    """
+    scaled = np.sqrt(size) * slopes.T
+    if len(scaled) > len(values):
+        scaled = np.linalg.qr(scaled, mode="r")
+    matrix = np.vstack([scaled, np.ones(len(values)), values / values.max()])
+    weights = nnls(matrix, np.append(np.zeros(len(matrix) - 1), 1.0), maxiter=30 * len(values))[0]
+    return -size * values.max() / (1 - weights @ matrix[-1]) * (weights @ slopes), weights
+
+
+class BatchDescent:
+    """Each `advance` is one round. If it is cut short by an exception, what the attributes hold is still good.
+
+    Attributes:
+        shift: Of the points that were searched, the one with the lowest level, as a shift of the model's point.
+        balanced: Weighted directions that cancel, in the model's coordinates.
+        lower_estimate: The lower bound that they should prove, in the model's units.
+    """
+
+    def __init__(
+        self, model: Model, span: np.ndarray | None, workers: Workers, starts: Sequence[np.ndarray] = ()
+    ) -> None:
+        """The columns of `span` are an orthonormal basis of the possible shifts, unless all are possible."""
+        self.model, self._span = model, span
+        self._points = [*centres(model), np.zeros(model.width), *starts]
+        self.ascent = Ascent(model, span, self._points[0], workers)
+        self.balanced, self.lower_estimate, self.rounds = np.zeros((0, model.width)), 0.0, 0
+        self._most_directions = 4 * (model.width if span is None else span.shape[1]) + 14
+        self._trial: np.ndarray | None = None
+
+    @property
+    def shift(self) -> np.ndarray:
+        return min(self._points, key=self.ascent.pool.level)
+
+    @property
+    def level(self) -> float:
+        return self.ascent.pool.level(self.shift)
+
+    def highest_directions(self, count: int) -> np.ndarray:
+        return self.ascent.pool.directions[self.ascent.pool.highest(self.shift, count)]
+
+    def advance(self) -> None:
+        ascent = self.ascent
+        if not self.rounds:
+            for point in self._points:
+                ascent.search(point, 0, 1, _FIRST_STEPS // 2)
+        point = self.shift if self._trial is None else self._trial
+        self.rounds += 1
+        ascent.search(
+            point, self.rounds, 2 if self.rounds < 3 else 4, min(_FIRST_STEPS + _MORE_STEPS * self.rounds, _MOST_STEPS)
+        )
+        if point is self._trial:
+            self._points.append(point)
+        if ascent.pool.level(point) > 0:
+            self._step(point)
+
+    def _step(self, point: np.ndarray) -> None:
+        pool, climber = self.ascent.pool, self.ascent.climber
+        cuts = pool.highest(point, min(8 * self._most_directions, _MOST_CUTS))
+        directions, values = pool.directions[cuts], pool.values(point)[cuts]
+        slopes = directions if climber.axes is None else directions @ climber.axes
+        size = _STEP_SIZE / (np.mean(np.sum(slopes**2, axis=1)) + 1e-300)
+        move, weights = _price(slopes, values, size)
+        self._trial = point + (move if climber.axes is None else climber.axes @ move)
+        self.ascent.work += slopes.size * np.count_nonzero(weights) / 2
+
+        support = np.argsort(-weights)[: min(np.count_nonzero(weights), self._most_directions, _MOST_SUPPORT)]
+        shares = weights[support] / weights[support].sum()
+        self._offer(shares[:, None] * directions[support])
+        together = climber.balance(directions[support], self._trial - self.ascent.centre, _BALANCING_STEPS, shares)
+        self.ascent.work += _BALANCING_STEPS * len(support) * climber.step_work
+        self._offer(shares[:, None] * together)
+        self.ascent.add(together, point)
+
+    def _offer(self, directions: np.ndarray) -> None:
+        """Add a direction that cancels the rest, and keep them if they beat the lower bound."""
+        rest = -directions.sum(axis=0)
+        directions = np.vstack([directions, rest if self._span is None else self._span @ (rest @ self._span)])
+        found = scored(self.model.moved(self.shift), directions)
+        usable = np.isfinite(found.values)
+        gauges = np.abs(directions[usable]).max(axis=1) / np.abs(found.directions[usable]).max(axis=1)
+        if usable.any() and (bound := gauges @ found.values[usable] / gauges.sum()) > self.lower_estimate:
+            self.balanced, self.lower_estimate = directions[usable], float(bound)
