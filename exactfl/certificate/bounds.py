@@ -20,6 +20,7 @@ from exactfl.certificate.rules.members import by_coarse_members, by_members, by_
 from exactfl.certificate.rules.mirror import by_mirror
 from exactfl.certificate.rules.nearby import by_distance
 from exactfl.certificate.rules.norms import by_norms
+from exactfl.certificate.rules.spectral import SpectralTree, spectral_tree_proves
 from exactfl.certificate.tree.checker import Tree
 from exactfl.certificate.tree.nodes import OpenNodes, walk
 from exactfl.errors import InvalidCertificate
@@ -45,10 +46,11 @@ class UpperBound:
     """`value`, and its proof. `partners` is a mirror's permutation, and `source` an earlier, nearby point."""
 
     value: Rational
-    rule: Literal["norms", "members", "mirror", "nearby", "tree"]
+    rule: Literal["norms", "members", "mirror", "nearby", "tree", "spectral"]
     tree: Tree | None = None
     partners: np.ndarray | None = None
     source: int = 0
+    spectral: SpectralTree | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +132,10 @@ def _upper_bracket(view: View, witness: UpperBound, earlier: Sequence[Point], co
     if witness.rule == "tree" and (tree := witness.tree):
         _check_tree_header(view, tree)
         return Bracket(tree.bound, tree.bound, lambda _: tree.bound)
+    if witness.rule == "spectral" and witness.spectral is not None:
+        holds = spectral_tree_proves(view, witness.spectral, witness.value)
+        demand(holds, "the spectral proof does not reach the upper bound")
+        return Bracket(witness.value, witness.value, lambda _: witness.value)
     raise InvalidCertificate("an upper bound has no proof that applies")
 
 

@@ -29,7 +29,9 @@ class Certificate(Proof):
     @property
     def proof_bytes(self) -> int:
         """The size of the trees, which is nearly all of a large certificate."""
-        return 4 * sum(int(point.upper.tree.chunks.index[:, 2].sum()) for point in self.points if point.upper.tree)
+        uppers = [point.upper for point in self.points]
+        words = sum(int(upper.tree.chunks.index[:, 2].sum()) for upper in uppers if upper.tree)
+        return 4 * words + sum(upper.spectral.witnesses.nbytes for upper in uppers if upper.spectral)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the certificate to exactly this path. An existing file is replaced whole or not at all."""

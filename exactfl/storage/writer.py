@@ -72,6 +72,9 @@ class _Encoder:
             entry["source"] = upper.source
         if upper.partners is not None:
             entry["partners"] = self.numbers(upper.partners, INTEGERS)
+        if upper.spectral is not None:
+            entry["branches"] = self.numbers(upper.spectral.branches, INTEGERS)
+            entry["witnesses"] = self.numbers(upper.spectral.witnesses)
         if tree := upper.tree:
             entry |= {"radius": _text(tree.radius), "unit": tree.unit}
             entry["residual"] = _text(tree.frame.residual) if tree.frame else None

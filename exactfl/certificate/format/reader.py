@@ -15,6 +15,7 @@ from exactfl.certificate.format.chunks import StoredChunks
 from exactfl.certificate.format.container import Container, demand, parse_json
 from exactfl.certificate.format.description import Kind, SetDescription
 from exactfl.certificate.format.opcodes import CELLS, MAX_CHUNK_WORDS, SUBSETS
+from exactfl.certificate.rules.spectral import SpectralTree
 from exactfl.certificate.tree.checker import Frame, Tree
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational, exactly, floats
@@ -112,6 +113,9 @@ class Reader:
             return UpperBound(value, rule, source=_integer(entry["source"]))
         if rule == "tree":
             return UpperBound(value, rule, self._tree(entry, number))
+        if rule == "spectral" and self.version > 1:
+            tree = SpectralTree(self._integers(entry["branches"]), self.matrix(entry["witnesses"]))
+            return UpperBound(value, rule, spectral=tree)
         demand(rule in ("norms", "members"), "an upper bound has an unknown rule")
         return UpperBound(value, rule)
 
