@@ -117,7 +117,8 @@ def open_oracle(arrays: Arrays, status: Pointer, room: np.ndarray) -> Oracle:
 class Model:
     """The block means from a view, in units of `2**unit`. A long ellipsoid is reduced to the span of the data."""
 
-    def __init__(self, view: View, unit: int) -> None:
+    def __init__(self, view: View, unit: int, beside: np.ndarray | None = None) -> None:
+        """The reduced space also holds the normalised directions `beside`."""
         geometry, (native, exponents) = view.geometry, view.native
         self.K, self.trim, self.unit, self.order = view.K, view.trim, unit, geometry.order
         relative = np.where(np.abs(native.high).max(axis=1) > 2.0**-30, exponents - unit, 0)
@@ -126,7 +127,7 @@ class Model:
         self.mass = np.ldexp(1.0, -self.exponents)
         self.basis: np.ndarray | None = None
         if self.order == EUCLIDEAN and geometry.width > self.K:
-            self.basis = np.linalg.qr(self.rows.T)[0]
+            self.basis = np.linalg.qr((self.rows if beside is None else np.vstack([self.rows, beside])).T)[0]
             self.rows = self.rows @ self.basis
         self.width = self.rows.shape[1]
         self.facets = geometry.facets.high if self.order == SUM else np.zeros((0, self.width))

@@ -34,6 +34,12 @@ class Cuts:
     def slopes(self) -> np.ndarray:
         return self._rows[: self.count, self.model.width : -1]
 
+    @property
+    def axes(self) -> np.ndarray:
+        """Directions along each coordinate of x, both ways. Their cuts keep a minimiser within reach of the centre."""
+        axes = np.eye(self.model.width) if self.basis is None else self.basis.T
+        return np.vstack([axes, -axes])
+
     def values(self, x: np.ndarray) -> np.ndarray:
         return self._rows[: self.count, -1] + self.slopes @ x
 

@@ -37,11 +37,6 @@ class MinimumMaster:
         noise = model.level_of(scales.noise(view, scales.spread(view)))
         return Bundle(self.run, Cuts(view, model, self.run.chart), noise)
 
-    def _add_axes(self) -> None:
-        bundle = self.bundle
-        axes = np.eye(bundle.model.width) if bundle.cuts.basis is None else bundle.cuts.basis.T
-        bundle.climb(bundle.x, np.vstack([axes, -axes]), ascend=False)
-
     def _rescale(self, view: View, value: Rational) -> bool:
         """Begin again if H is far above the unit, as the blocks that matter are then shrunk, or far below it."""
         old, value = self.bundle.cuts, max(value, self.incumbent.lower.value)
@@ -49,8 +44,8 @@ class MinimumMaster:
         too_large = self.incumbent.lower.value > 0 and scales.choose_unit(view, value) < old.model.unit - 16
         if too_small or too_large:
             bundle = self.bundle = self._bundle_at(view, value)
-            self._add_axes()
-            bundle.climb(bundle.x, bundle.model.from_native(old.model.to_native(old.directions)), ascend=False)
+            known = bundle.model.from_native(old.model.to_native(old.directions))
+            bundle.climb(bundle.x, np.vstack([bundle.cuts.axes, known]), ascend=False)
             bundle.cuts.add_exact(list(old.exact.values()))
         return too_small or too_large
 
@@ -61,7 +56,7 @@ class MinimumMaster:
     def _settle(self, effort: float, budget: float) -> bool:
         """Alternate descent and wide search until the search finds nothing higher. False if the budget ends first."""
         if not self.bundle.cuts.count:
-            self._add_axes()
+            self.bundle.climb(self.bundle.x, self.bundle.cuts.axes, ascend=False)
             self.bundle.explore(self.effort / 4)
             self._rescale(self.bundle.cuts.view, self.bundle.model.value_of(self.bundle.level))
         run, bundle = self.run, self.bundle

@@ -145,8 +145,9 @@ def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray
     oracle = cuts.oracle_at(view)
     known = [oracle.climb(cuts.directions[n], cuts.exact.get(n)).direction for n in numbers] + [*cuts.exact.values()]
     for _ in range(tuning.MOST_CENTRES):
-        centred = Cuts(view, Model(view, cuts.model.unit), run.chart)
-        centred.add_exact(known)
+        model = Model(view, cuts.model.unit, run.geometry.native_of(np.array(known)))
+        centred = Cuts(view, model, run.chart)
+        centred.add_exact([*known, *_in_set(view, run.geometry.coefficients_of(model.to_native(centred.axes)))])
         first = centred.level(np.zeros(centred.dimension))
         bundle = _ExactBundle(run, centred, first * 2.0**-48)
         for converge in (bundle.converge, bundle.converge_by_master):
