@@ -16,6 +16,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -29,6 +30,7 @@ import exactfl
 
 FAILURES = ("wrong bounds", "stalls", "crashes")
 EXACT_EVERY = 3  # Of the problems whose optimum is rational.
+RELAXED_EVERY = 2  # Of the ellipsoids, which are then solved by the semidefinite search whatever their size.
 
 
 def judge(trial: hard_problems.Trial, exact: bool, large: bool) -> tuple[str, str | None]:
@@ -53,10 +55,12 @@ def stress_solver(problems: int, first_seed: int, size: Sequence[int]) -> Counte
     for done, seed in enumerate(range(first_seed, first_seed + problems), 1):
         trial = hard_problems.make_trial(seed, **dict(zip("Kd", size, strict=False)))
         exact = trial.kind in verdicts.RATIONAL_KINDS and seed % EXACT_EVERY == 0
-        outcome, fault = judge(trial, exact, bool(size))
-        counts.update({outcome: 1, "exact": exact})
+        relaxed = trial.kind in ("factor", "metric") and seed % RELAXED_EVERY == 0
+        with hard_problems.only_search(semidefinite=True) if relaxed else nullcontext():
+            outcome, fault = judge(trial, exact, bool(size))
+        counts.update({outcome: 1, "exact": exact, "relaxed": relaxed})
         if fault:
-            print(f"{trial.name}{', exact=True' * exact}: {fault}", flush=True)
+            print(f"{trial.name}{', exact=True' * exact}{', semidefinite' * relaxed}: {fault}", flush=True)
         if done % 1000 == 0:
             log(f"{done:,} problems done")
     return counts
@@ -66,7 +70,8 @@ def main(problems: int = 10_000, mutants: int = 100_000, seed: int = 0, size: Se
     """Print the counts, and return the number of failures."""
     counts = stress_solver(problems, seed * problems, size)
     forgeries = stress_certificates.main(mutants, seed) if mutants else 0
-    print(f"\n{problems:,} problems ({counts['exact']:,} with exact=True) and {mutants:,} mutants, seed {seed}")
+    kinds = f"{counts['exact']:,} with exact=True, {counts['relaxed']:,} by the semidefinite search"
+    print(f"\n{problems:,} problems ({kinds}) and {mutants:,} mutants, seed {seed}")
     for outcome in ("right", *FAILURES):
         print(f"{counts[outcome]:>9,}  {outcome}")
     print(f"{forgeries:>9,}  forgeries accepted, or other faults of a checker")

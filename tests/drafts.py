@@ -9,7 +9,20 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-from reference_checker import ANCHOR, BASE, CHORD, EXACT, FIX, HULL, NARROW, PARALLELOGRAM, SIDES, STEP, WIDE
+from reference_checker import (
+    ANCHOR,
+    BASE,
+    CHORD,
+    EXACT,
+    FIX,
+    HULL,
+    NARROW,
+    PARALLELOGRAM,
+    SEMIDEFINITE,
+    SIDES,
+    STEP,
+    WIDE,
+)
 
 import exactfl
 
@@ -135,7 +148,7 @@ class Draft:
             return 2 + words[1] + count
         corners = len(self.arrays.get(f"frame{point}", ())) + 1
         lengths = {NARROW: count, BASE: count, WIDE: 3 * count, ANCHOR: 3 * count, STEP: 1, SIDES: corners + count}
-        return 1 + (lengths | {PARALLELOGRAM: 3, CHORD: 2 + mask, FIX: 2 * mask}).get(opcode, 0)
+        return 1 + (lengths | {SEMIDEFINITE: count, PARALLELOGRAM: 3, CHORD: 2 + mask, FIX: 2 * mask}).get(opcode, 0)
 
 
 def handmade(Y, trim, value, rule="norms", *, kind="factor", matrix=None, mu=None, frame=None, **fields):

@@ -1,13 +1,17 @@
 """Seeded small problems, plain and degenerate, each with an optimum that brute force can find."""
 
 import warnings
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import brute_force
 import numpy as np
 
 import exactfl
 from exactfl.numerics.rationals import rational, round_up
+from exactfl.search import race
+from exactfl.solver import trees
 
 SETS = ("ball", "factor", "metric", "flat factor", "flat metric", "box", "facets", "slack facets", "cross", "hull",
         "flat hull", "finite", "axes")  # fmt: skip
@@ -159,6 +163,15 @@ def make_trial(seed, *, set_name=None, objective=None, rows=None, scale=None, K=
     kind, matrix = _set(set_name, d, rng)
     name = f"seed {seed}: {set_name}, {objective}, {rows}, {scale}, {K}×{d}"
     return SCALES[scale](Trial(name, objective, X, kind, matrix, X, matrix), rng)
+
+
+@contextmanager
+def only_search(semidefinite):
+    """Every tree of an ellipsoid is semidefinite, or none is."""
+    choices = {"relaxation_wins": lambda *_: True, "most_cell_axes": lambda *_: 0}
+    choices = choices if semidefinite else {"can_relax": lambda *_: False}
+    with patch.multiple(trees, **choices), patch.object(race, "FIRST_TRIAL", np.inf):
+        yield
 
 
 def solve(trial, **options):

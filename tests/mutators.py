@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 from drafts import double, single, text, zipped
-from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, NARROW, STEP, WIDE, number
+from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, NARROW, SEMIDEFINITE, STEP, WIDE, number
 
 FLOATS = (0.0, -0.0, 1.0, -1.0, 5e-324, 2.0**-1022, 1e-160, 1e160, 2.0**1000, 1.7e308, math.inf, -math.inf, math.nan)
 INTEGERS = (-1, 0, 1, 2, 3, 31, 32, 1075, 4400, 4401, -4400, 2**24, 2**31, 2**32 - 1, 2**63 - 1, -(2**63))
@@ -140,14 +140,19 @@ def opcode(chunks, rng):
 
 @_on_chunks
 def weight(chunks, rng):
-    words = _instruction(chunks, rng, NARROW, WIDE, EXACT, BASE, STEP, ANCHOR, CHORD)
+    words = _instruction(chunks, rng, NARROW, WIDE, EXACT, BASE, STEP, ANCHOR, CHORD, SEMIDEFINITE)
     count, code = divmod(words[0], 16)
     if code == CHORD or (code in (WIDE, ANCHOR) and count):
         at = 1 if code == CHORD else 2 + 3 * rng.randrange(count)
         words[at : at + 2] = double(_other_float(*struct.unpack("<d", struct.pack("<II", *words[at : at + 2])), rng))
-    elif code == STEP:
-        other = _other_float(*struct.unpack("<f", struct.pack("<I", words[1])), rng)
-        words[1:] = single(math.inf if abs(other) > 3e38 else other)
+    elif code == STEP or (code == SEMIDEFINITE and rng.random() < 0.3):
+        at = 1 if code == STEP else rng.choice([1, 2])
+        other = _other_float(*struct.unpack("<f", struct.pack("<I", words[at])), rng)
+        words[at : at + 1] = single(math.inf if abs(other) > 3e38 else other)
+    elif code == SEMIDEFINITE:
+        at, place = rng.randrange(3, len(words)), rng.choice([0, 16])
+        half = words[at] >> place & 65535
+        words[at] += (int(half * _factor(rng)) % 65536 - half) << place
     elif code in (NARROW, BASE):
         at = 1 + rng.randrange(count)
         words[at] = words[at] >> 16 << 16 | int(words[at] % 65536 * _factor(rng)) % 65536

@@ -354,7 +354,11 @@ FORGERIES = {
     "has weights over the cap": [witnessed(65536, 65536, 65537 + 65536, trim=0, scales=(0.25, 1), radius=9)],
     "not positive definite": [
         witnessed(*WITNESS, radius=0.49),
-        witnessed(*WITNESS, scales=(0.25, 1)),
+        witnessed(*WITNESS, scales=(0.5, 0.125)),
+        witnessed(*WITNESS, scales=(0.5, 8)),
+        witnessed(*[65536 + 65535] * 3),  # The multipliers are -1.
+        witnessed(0, 0, 0),
+        witnessed(65536, 0, 0, radius=9),  # One choice has no weight.
         witnessed(*WITNESS, radius=0),
     ],
     # Cells.

@@ -443,9 +443,9 @@ class Tree:
         rows = [combine([1 / self.r, omega[k] / self.r], [centre, self.z[k]]) for k in free]
         images = [times(problem.M, row) for row in rows]
         gram = [times(images, x) for x in (images if problem.kind == "factor" else rows)]
-        lam = {k: codes[k][1] * scales[1] for k in free}
-        edge = {k: (omega[k] - lam[k] / 2 + (held - Fraction(1, 2)) / missing) / missing for k in free}
-        form = [[lam[i] * (i == j) + edge[i] + edge[j] for j in free] for i in free]
+        lam = {k: ((codes[k][1] ^ 32768) - 32768) * scales[1] for k in free}
+        share, edge = {k: omega[k] + Fraction(held, missing) for k in free}, {k: lam[k] / (2 * missing) for k in free}
+        form = [[share[i] * share[j] + lam[i] * (i == j) - edge[i] - edge[j] for j in free] for i in free]
         inverse(list(map(minus, form, gram)), definite=True)
         return True
 

@@ -11,6 +11,7 @@ from exactfl.certificate.format.opcodes import CELLS, DROPPED, FREE, SUBSETS
 from exactfl.runtime.deadline import tick
 from exactfl.search.queue import CompleteSearch
 from exactfl.search.subsets.exact import ExactSearch
+from exactfl.search.tasks import Piece, Prover
 
 _WALKERS, _PROBE_BUDGET = 8, 1e5
 
@@ -25,13 +26,16 @@ def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
     return 0.45 * (gammaln(free + 1) - gammaln(left + 1) - gammaln(free - left + 1))
 
 
-def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
-    rng, trim, total, growth = np.random.default_rng(0), search.prover.model.trim, 0.0, 1.0
-    groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
-    exact = ExactSearch(search.prover, tick)  # Its own, since what it learns would change the proof.
-    exact.must_separate = search.exact_only
+def _sampled_work(
+    prove: Callable[[int, np.ndarray], Piece],
+    groups: list[tuple[int, np.ndarray, float]],
+    trim: int,
+    stop: Callable[[float], bool],
+) -> float:
+    """Groups are cases of one kind, with a weight. `stop` is told the total so far, before each generation."""
+    rng, total, growth = np.random.default_rng(0), 0.0, 1.0
     while groups := [group for group in groups if len(group[1])]:
-        if total > 1e18 or out_of_time():  # Suppose that it goes on growing for a few more generations.
+        if total > 1e18 or stop(total):  # Suppose that it goes on growing for a few more generations.
             return total * growth**8
         before = total
         scores = np.concatenate([np.log(weight) + _log_sizes(kind, cases, trim) for kind, cases, weight in groups])
@@ -44,13 +48,34 @@ def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
             kind, cases, weight = sampled[owner]
             weight /= min(chances[index], 1.0)
             tick()
-            case = cases[[index - ends[owner]]]
-            piece = None if search.exact_only else search.prover.prove(kind, case, _PROBE_BUDGET)
-            if piece is None or piece.stuck:
-                piece = exact.prove(case, _PROBE_BUDGET)
+            piece = prove(kind, cases[[index - ends[owner]]])
             total += weight * piece.work
             if piece.checked:
                 opened = piece.checked.opened
                 groups += [(CELLS, opened.cells, weight), (SUBSETS, opened.subsets, weight)]
         growth = total / before if before else 1.0
     return total
+
+
+def _probe(prover: Prover, exact_only: bool) -> Callable[[int, np.ndarray], Piece]:
+    exact = ExactSearch(prover, tick)  # Its own, since what it learns would change the proof.
+    exact.must_separate = exact_only
+
+    def prove(kind: int, case: np.ndarray) -> Piece:
+        piece = None if exact_only else prover.prove(kind, case, _PROBE_BUDGET)
+        return exact.prove(case, _PROBE_BUDGET) if piece is None or piece.stuck else piece
+
+    return prove
+
+
+def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
+    groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
+    prove = _probe(search.prover, search.exact_only)
+    return _sampled_work(prove, groups, search.prover.model.trim, lambda _: out_of_time())
+
+
+def whole_work(prover: Prover, most: float) -> float:
+    """The work of a whole tree. Sampling stops as soon as it is known to pass `most`."""
+    roots = prover.checker.roots(prover.root)
+    groups = [(CELLS, roots.cells, 1.0), (SUBSETS, roots.subsets, 1.0)]
+    return _sampled_work(_probe(prover, False), groups, prover.model.trim, lambda total: total > most)

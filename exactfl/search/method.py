@@ -11,6 +11,8 @@ _CELLS_FROM = {
     ("smooth", "polytope"): (12, 18, 24, 26, 30, 36, 43, 53, 66),
     ("smooth", "ellipsoid"): (12, 18, 24, 29, 37, 50, 60, 72),
 }
+_FEWEST_RELAXED_BLOCKS = 21  # With fewer, enumeration takes milliseconds.
+_MOST_RELAXED_BLOCKS = 512  # With more, one node outlasts a task.
 
 
 def most_cell_axes(K: int, middle: int, order: int) -> int:
@@ -22,3 +24,12 @@ def most_cell_axes(K: int, middle: int, order: int) -> int:
 def most_separation_axes(K: int, middle: int) -> int:
     """The largest dimension at which the subset search gains by asking for a separating hyperplane."""
     return min(K // 3, 15) if middle > 2 and K > 16 else 0
+
+
+def can_relax(K: int, order: int) -> bool:
+    return order == EUCLIDEAN and K <= _MOST_RELAXED_BLOCKS
+
+
+def relaxation_wins(K: int, middle: int, width: int) -> bool:
+    """Does the semidefinite search beat the subset search, on data that fill their `width` dimensions?"""
+    return K >= _FEWEST_RELAXED_BLOCKS and (middle > 2 or width >= max(17, 9 + K / 6))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import CELLS, SUBSETS, Chunk
+from exactfl.certificate.format.opcodes import CELLS, DEFER, SUBSETS, Chunk
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.certificate.tree.nodes import CheckedChunk, check_chunk
 from exactfl.errors import InvalidCertificate
@@ -19,10 +19,11 @@ from exactfl.search.cells.frames import anchors_for, opposed_blocks, policy_for
 from exactfl.search.cells.kernel import search_cells
 from exactfl.search.local.iterated import local_maxima, wander
 from exactfl.search.scaled import Model
+from exactfl.search.semidefinite.kernel import SemidefiniteSearch
 from exactfl.search.subsets.kernel import MOST_SUSPECTS, SubsetSearch
 from exactfl.search.subsets.lattice import Lattice
 from exactfl.search.subsets.lemmas import Lemmas
-from exactfl.search.writer import NODES, Page
+from exactfl.search.writer import NODES, OPENED, Page
 
 _CLEARLY = 1 + 2.0**-44
 _CLIMB_BUDGET = 3e7
@@ -59,8 +60,11 @@ def with_retry(search: Callable[[np.ndarray, float, bool], Piece], cases: np.nda
 class Prover:
     """What every piece of one tree shares."""
 
-    def __init__(self, checker: TreeChecker, model: Model, lattice: Lattice, root: int) -> None:
+    def __init__(
+        self, checker: TreeChecker, model: Model, lattice: Lattice, root: int, *, relaxed: bool = False
+    ) -> None:
         self.checker, self.model, self.lattice, self.root = checker, model, lattice, root
+        self.semidefinite = SemidefiniteSearch(checker) if relaxed else None
         if root == CELLS:
             self.anchors, self.policy = anchors_for(checker), policy_for(checker, opposed_blocks(model))
 
@@ -106,11 +110,23 @@ class Prover:
         return self.checked(CELLS, cases, page.written(), work, int(page.tally[NODES]))
 
     def _subsets(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
-        page = Page(self.checker, len(cases), budget, careful)
-        draft = SubsetSearch(self.checker, self.model, self.lattice, cases, page).run(
-            cases, budget, Lemmas.none(self.model.K)
-        )
-        if len(draft.suspects):
-            violation = self.climb_from(draft.suspects)
-            return Piece(draft.work, draft.nodes, violation=violation, stuck=violation is None)
-        return self.checked(SUBSETS, cases, draft.words, draft.work, draft.nodes)
+        """Each run of cases goes to the kernel that suits it. Those that the budget does not reach are deferred."""
+        page, words, work, nodes, opened = Page(self.checker, len(cases), budget, careful), [], 0.0, 0, 0
+        relaxed = self.semidefinite.takes(cases) if self.semidefinite else np.zeros(len(cases), bool)
+        starts = np.flatnonzero(np.diff(relaxed)) + 1
+        for start, run in zip([0, *starts], np.split(cases, starts), strict=True):
+            if start and (work >= budget or opened > page.most_open):
+                words.append(np.full(len(cases) - start, DEFER, np.uint32))
+                break
+            if self.semidefinite and relaxed[start]:
+                work += self.semidefinite.run(run, budget - work, page)
+            else:
+                search = SubsetSearch(self.checker, self.model, self.lattice, run, page)
+                draft = search.run(run, budget - work, Lemmas.none(self.model.K))
+                work += draft.work
+                if len(draft.suspects):
+                    violation = self.climb_from(draft.suspects)
+                    return Piece(work, nodes + draft.nodes, violation=violation, stuck=violation is None)
+            words.append(page.written())
+            nodes, opened = nodes + int(page.tally[NODES]), opened + int(page.tally[OPENED])
+        return self.checked(SUBSETS, cases, np.concatenate(words), work, nodes)

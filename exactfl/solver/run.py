@@ -47,6 +47,7 @@ class Run:
         self.rounds = self.searches = self.nodes = 0
         self.work = self.proof_seconds = self.last_proof_seconds = 0.0
         self.has_warned = False
+        self.relaxed: bool | None = None  # Should trees be semidefinite? None until a race has said.
 
     def __enter__(self) -> Run:
         with ExitStack() as resources:

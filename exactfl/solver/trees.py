@@ -13,8 +13,9 @@ from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.rationals import ZERO, Rational
 from exactfl.runtime.deadline import Deadline, present, tick
 from exactfl.search.cells.frames import choose_frame, opposed_blocks
-from exactfl.search.method import most_cell_axes, most_separation_axes
+from exactfl.search.method import can_relax, most_cell_axes, most_separation_axes, relaxation_wins
 from exactfl.search.queue import CompleteSearch
+from exactfl.search.race import RacedSearch
 from exactfl.search.scaled import Model
 from exactfl.search.subsets.lattice import find_lattice
 from exactfl.search.tasks import Prover
@@ -51,9 +52,20 @@ class Trees:
         most = max(for_cells, most_separation_axes(view.K, view.middle))
         frame = choose_frame(view, model, run.chart, model.level_of(radius), self.allowance / 2, most) if most else None
         root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS
-        prover = Prover(TreeChecker(view, radius, model.unit, model.exponents, frame), model, self.lattice, root)
+        checker = TreeChecker(view, radius, model.unit, model.exponents, frame)
         run.searches += 1
-        return CompleteSearch(prover, run.workers, self.known)
+
+        def make_prover(relaxed: bool) -> Prover:
+            return Prover(checker, model, self.lattice, SUBSETS if relaxed else root, relaxed=relaxed)
+
+        if not (radius and can_relax(view.K, model.order)):
+            return CompleteSearch(make_prover(False), run.workers, self.known)
+        relaxed = run.relaxed
+        if relaxed is None:
+            relaxed = root == SUBSETS and relaxation_wins(
+                view.K, view.middle, len(frame.rows) if frame else model.width
+            )
+        return RacedSearch(make_prover, relaxed, run.workers, self.known)
 
     def grow(self, search: CompleteSearch, until: float = math.inf) -> bool:
         """Work on a tree until it ends (True), or until the present deadline's clock reads `until`."""
@@ -71,7 +83,10 @@ class Trees:
 
     def _advance(self, search: CompleteSearch, clock: Deadline) -> None:
         run, began, nodes, work = self.run, clock.elapsed, search.nodes, search.work
+        prover = search.prover
         search.advance()
+        if search.prover is not prover:  # The rival has taken over, so later trees begin with it.
+            run.relaxed = search.prover.semidefinite is not None
         now = clock.elapsed
         search.seconds += now - began
         run.proof_seconds += now - began

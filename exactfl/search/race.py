@@ -1,0 +1,40 @@
+"""Choosing between the semidefinite search and the others by measurement, where their crossovers depend on the data.
+
+A tree begins with the search that its size suggests. Each time its work doubles, a sample estimates what the other
+search would need for the whole tree. If that is below what has been spent already, the other one takes over.
+So a wrong first choice costs a small multiple of the right one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from exactfl.runtime.workers import Workers
+from exactfl.search.forecast import whole_work
+from exactfl.search.queue import CompleteSearch
+from exactfl.search.tasks import Prover
+
+FIRST_TRIAL = 2e8  # A sample costs about a twentieth of this.
+
+
+class RacedSearch(CompleteSearch):
+    """`make_prover` is told whether to relax. Both provers must share one checker."""
+
+    def __init__(
+        self, make_prover: Callable[[bool], Prover], relaxed: bool, workers: Workers, known: np.ndarray
+    ) -> None:
+        super().__init__(make_prover(relaxed), workers, known)
+        self.relaxed, self._make_prover = relaxed, make_prover
+        self._began, self._trial_after = 0.0, FIRST_TRIAL
+
+    def advance(self) -> None:
+        spent = self.work - self._began
+        if spent > self._trial_after and not (self.violations or self.exact_only):
+            self._trial_after, rival = 2 * spent, self._make_prover(not self.relaxed)
+            if whole_work(rival, spent) < spent:
+                self.pause()
+                self.prover, self.relaxed, self._began = rival, not self.relaxed, self.work
+                self._begin(rival.root)
+        super().advance()
