@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -147,6 +148,8 @@ class Problem(KeepsReadOnly):
         exact: bool = False,
         progress: bool | Callable[..., Any] | None = None,
         executor: Executor | None = None,
+        start: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Result:
         """Minimise H. Whatever the status, the checker has proved `lower ≤ min H ≤ H(mu) ≤ upper`.
 
@@ -159,6 +162,9 @@ class Problem(KeepsReadOnly):
             exact: Also find the optimum in rationals, with no gap. For polytopes and finite sets.
             progress: False for no progress bar, or a function to call in its place.
             executor: A `concurrent.futures.Executor` to spread the search over.
+            start: A point, a result, a certificate or its path. Work on the same problem is checked and then reused,
+                and its bounds never get worse. Anything else is only a hint.
+            checkpoint: A path at which to save the work as it goes, and from which to resume if the file is there.
 
         Warns:
             ExactFLWarning: If gross outliers plainly spoil more blocks than are trimmed. It names a K that would do.
@@ -175,15 +181,17 @@ class Problem(KeepsReadOnly):
             exact=exact,
             progress=progress,
             executor=executor,
+            checkpoint=checkpoint,
         )
-        return self._solve(options)
+        return self._solve(options, start)
 
     @keeping_interrupts()
-    def _solve(self, options: Options) -> Result:
+    def _solve(self, options: Options, start: Any = None) -> Result:
         from exactfl.solver import api, outcome
+        from exactfl.storage.start import read_start
 
-        instance = self._instance()
-        result = Result(problem=self, **outcome.result_fields(instance, api.minimise(instance, options)))
+        instance, earlier = read_start(self._instance(), start, self.as_point)
+        result = Result(problem=self, **outcome.result_fields(api.minimise(instance, options, earlier)))
         return conclude(result, result.status)
 
     def _instance(self) -> Certificate:
@@ -202,7 +210,7 @@ class Problem(KeepsReadOnly):
 
         instance, options = self._instance(), Options(tol=tol, time_limit=time_limit, threads=threads)
         solution = api.evaluate(instance, self.as_point(mu), options)
-        evaluation = Evaluation(problem=self, **outcome.evaluation_fields(instance, solution))
+        evaluation = Evaluation(problem=self, **outcome.evaluation_fields(solution))
         return conclude(evaluation, evaluation.status)
 
     def __repr__(self) -> str:
@@ -230,6 +238,8 @@ def solve(
     exact: bool = False,
     progress: bool | Callable[..., Any] | None = None,
     executor: Executor | None = None,
+    start: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Estimate the mean of the rows of X, with proved bounds on the objective.
 
@@ -244,6 +254,8 @@ def solve(
         exact=exact,
         progress=progress,
         executor=executor,
+        start=start,
+        checkpoint=checkpoint,
     )
 
 

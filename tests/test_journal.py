@@ -17,6 +17,7 @@ from exactfl.certificate import reference
 from exactfl.certificate.format.opcodes import Chunk
 from exactfl.storage import journal
 from exactfl.storage.checkpoint import Checkpoint
+from exactfl.storage.hints import Hints, Unfinished
 from exactfl.storage.spool import Spool
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="They need locks, forks and limits on a file's size")
@@ -29,15 +30,15 @@ def chunk(number):
 
 def with_unfinished(chunks):
     (point,) = SOLVED.points
-    upper = replace(point.upper, tree=replace(point.upper.tree, chunks=chunks))
-    return replace(SOLVED, unfinished=(replace(point, upper=upper),), cuts=np.ones((40, 3)))
+    unfinished = Unfinished(point.mu, replace(point.upper.tree, chunks=chunks))
+    return replace(SOLVED, hints=Hints(point.mu, np.ones((40, 3)), unfinished))
 
 
 def saved_numbers(path):
     """Both checkers must accept the file."""
     claim = exactfl.verify(path, threads=1)
     assert reference.check(path) == reference.check(SAVED["metric-chunks"])
-    return [number for *_, words in claim.certificate.unfinished[0].upper.tree.chunks for number in set(words.tolist())]
+    return [number for *_, words in claim.certificate.hints.unfinished.tree.chunks for number in set(words.tolist())]
 
 
 def test_a_growing_tree_is_written_once_even_across_runs(tmp_path):
@@ -45,7 +46,7 @@ def test_a_growing_tree_is_written_once_even_across_runs(tmp_path):
     for run in range(3):
         with Checkpoint(path) as checkpoint:
             loaded = checkpoint.load()
-            spool = Spool(earlier=loaded and loaded.unfinished[0].upper.tree.chunks)
+            spool = Spool(earlier=loaded and loaded.hints.unfinished.tree.chunks)
             for number in range(4 * run, 4 * run + 4):
                 spool.append(chunk(number))
                 checkpoint.save(with_unfinished(spool))
@@ -96,7 +97,7 @@ def test_the_file_is_whole_halfway_through_any_write(tmp_path, monkeypatch):
         before = saved_numbers(path)
         assert before in ([0], [0, 1], [0, 1, 2], [3])
         with Checkpoint(path) as checkpoint:
-            checkpoint.save(with_unfinished(Spool([chunk(9)], checkpoint.load().unfinished[0].upper.tree.chunks)))
+            checkpoint.save(with_unfinished(Spool([chunk(9)], checkpoint.load().hints.unfinished.tree.chunks)))
         assert saved_numbers(path) == [*before, 9]
 
 

@@ -5,6 +5,7 @@ import ctypes.util
 import os
 import platform
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
 
@@ -63,7 +64,8 @@ def test_unused_columns_must_be_named_by_the_caller():
 
 def test_outliers_made_into_singletons_show_and_fail_the_callers_problem():
     X, S = np.r_[np.full(4, 1e6), np.arange(96.0)], Polytope.box(1)
-    rigged = proof_of(X, S, None, blocks=np.minimum(np.arange(100), 4))
+    with pytest.warns(exactfl.ExactFLWarning, match="spoil"):
+        rigged = proof_of(X, S, None, blocks=np.minimum(np.arange(100), 4))
     claim = exactfl.verify(rigged, X=X, S=S)
     assert (claim.mu[0], claim.objective, claim.smallest_block, claim.largest_block) == (1e6, "median", 1, 96)
     assert "objective='median'" in repr(claim)
@@ -187,3 +189,22 @@ def test_no_check_runs_in_another_float_mode(mode, tmp_path):
                 exactfl.verify(certificate, checker=checker)
     with float_mode(mode), pytest.raises(reference.Rejected):
         reference.check(false)
+
+
+@on_x86
+@pytest.mark.parametrize("mode", MODES)
+def test_nothing_is_solved_in_another_float_mode(mode):
+    for S in (Polytope.box(2), exactfl.FiniteSet.axes(2)):
+        result = exactfl.solve(FRAME, S, 5, threads=1)
+        calls = result.problem.solve, lambda: result.problem.evaluate([0, 0]), lambda: exactfl.audit(result, [0, 0])  # noqa: B023
+        for call in (*calls, lambda: result.minimizer_range([1, 0])):  # noqa: B023
+            with float_mode(mode), pytest.raises(ExactFLError, match="Nothing can be proved"):
+                call()
+
+
+@on_x86
+def test_a_worker_tests_its_own_float_mode():
+    problem = Problem(np.random.default_rng(0).normal(size=(44, 10)), Polytope.cross(10), 44, objective="interquartile")
+    pool = ThreadPoolExecutor(1, initializer=set_bits, initargs=[MODES["flush to zero"]])
+    with pool, pytest.raises(ExactFLError, match="Nothing can be proved"):
+        problem.solve(executor=pool, time_limit=60)

@@ -153,7 +153,7 @@ def bound_stack(solved: Certificate, cuts: np.ndarray, mus: np.ndarray, options:
         except KeyboardInterrupt:
             unfinished = Status.INTERRUPTED
     return Outcome(
-        replace(solved, points=tuple(stack.points)),
+        replace(solved, points=tuple(stack.points), hints=replace(solved.hints, unfinished=run.unfinished)),
         stack.final_statuses(unfinished),
         unfinished == Status.INTERRUPTED,
         stack.worst_directions(),

@@ -108,7 +108,7 @@ def proved_lower(view: View, witness: LowerBound, choose: Choice | None = None, 
     return replace(witness, value=value)
 
 
-def _check_tree_header(view: View, tree: Tree) -> None:
+def check_tree_header(view: View, tree: Tree) -> None:
     demand(view.geometry.convex, "a finite set has no tree proof")
     demand(tree.radius >= 0 and abs(tree.unit) <= MAX_EXPONENT, "a tree's radius or unit is out of range")
     fits = tree.exponents.shape == (view.K,) and tree.exponents.dtype.kind == "i"  # They get negated.
@@ -130,7 +130,7 @@ def _upper_bracket(view: View, witness: UpperBound, earlier: Sequence[Point], co
         source = earlier[witness.source]
         return by_distance(view.geometry, view.mu, source.mu).plus(source.upper.value)
     if witness.rule == "tree" and (tree := witness.tree):
-        _check_tree_header(view, tree)
+        check_tree_header(view, tree)
         return Bracket(tree.bound, tree.bound, lambda _: tree.bound)
     if witness.rule == "spectral" and witness.spectral is not None:
         holds = spectral_tree_proves(view, witness.spectral, witness.value)

@@ -17,6 +17,7 @@ import numpy as np
 FREE, KEPT, DROPPED = 0, 1, -1
 CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX, PARALLELOGRAM, HULL = range(1, 15)
 SEMIDEFINITE = 15
+PAIRS, REFER = 13, 14  # In chunks of cells.
 
 
 class Rejected(Exception):
@@ -274,7 +275,7 @@ class Tree:
         else:
             self.subsets.append([FREE] * self.K)
         for kind, cases, words in self.chunks:
-            queue, self.anchor = queues[integer(kind, 0, 1)], [0] * self.e
+            queue, self.anchor, self.fixed = queues[integer(kind, 0, 1)], [0] * self.e, []
             left = len(self.words) - words
             for _ in range(integer(cases, 1, len(queue))):
                 pending = [queue.popleft()]
@@ -479,10 +480,23 @@ class Tree:
                 sigma[k] = min(1, max(0, (high[k] - theta) / (2 * s[k]))) if s[k] else m[k] > theta
                 bound += sigma[k] * m[k] + max(theta - sigma[k] * low[k], (1 - sigma[k]) * high[k])
             need(len(mask) == t and bound + dot(h, map(abs, combine(sigma, rows))) <= 0)
+        elif opcode == PAIRS:
+            pairs = [divmod(self.word(), 65536) for _ in range(argument)]
+            need(all(some_mixture_is_not_positive(rows[j], rows[k], c, h) for j, k in pairs))
+            need(argument + sum(high[k] > 0 for k in set(range(K)).difference(*pairs)) <= t)
         else:
-            keep, drop = self.mask(), self.mask()
-            need(opcode == FIX and not set(keep) & set(drop))
+            keep, drop = self.fixed[argument] if opcode == REFER else (self.mask(), self.mask())
+            need(opcode in (FIX, REFER) and not set(keep) & set(drop))
             need(all(sum(x > high[k] for x in low) >= K - t for k in drop))
             need(all(sum(x < low[k] for x in high) >= t for k in keep))
-            self.subsets.append([(k in keep) - (k in drop) for k in range(K)])
+            if opcode == FIX:
+                self.fixed.append((keep, drop))
+                self.subsets.append([(k in keep) - (k in drop) for k in range(K)])
         return []
+
+
+def some_mixture_is_not_positive(a, b, c, h):
+    """A mixture's highest value on the cell is convex in its share, and linear except where a coordinate is 0."""
+    shares = [0, 1, *(y / (y - x) for x, y in zip(a, b, strict=True) if x * y < 0)]
+    mixtures = (combine([share, 1 - share], [a, b]) for share in shares)
+    return any(dot(row, c) + dot(map(abs, row), h) <= 0 for row in mixtures)

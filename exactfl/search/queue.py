@@ -8,14 +8,17 @@ from itertools import islice
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import CELLS, MAX_OPEN_CASE_BYTES, SUBSETS, case_bytes
+from exactfl.certificate.format.opcodes import CELLS, MAX_OPEN_CASE_BYTES, SUBSETS, Chunk, case_bytes
 from exactfl.certificate.tree.checker import Opened, Tree
 from exactfl.certificate.tree.nodes import OpenNodes
-from exactfl.runtime.deadline import tick
+from exactfl.errors import StorageError, warn
+from exactfl.runtime.deadline import Stop, tick
+from exactfl.runtime.status import Status
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.subsets.exact import ExactSearch
 from exactfl.search.tasks import Piece, Prover, Violation
 from exactfl.search.writer import most_cases
+from exactfl.storage.hints import Unfinished
 from exactfl.storage.spool import Spool
 
 MAX_PROOF_BYTES = 16 << 30
@@ -56,7 +59,7 @@ class CompleteSearch:
         self.prover, self.workers, self.known = prover, workers, known
         self.exact = ExactSearch(prover, tick)
         self.work = self.explored = self.seconds = 0.0
-        self.nodes = 0
+        self.nodes = self._earlier_waste = 0
         self.violations: list[Violation] = []
         self._give_up_at = np.inf
         self._begin(prover.root)
@@ -67,6 +70,21 @@ class CompleteSearch:
         self.tasks: deque[_Task] = deque()
         self.open_cases = 0
         self._queue(self.prover.checker.roots(root))
+
+    def resume(self, saved: Unfinished, nodes: OpenNodes) -> None:
+        """Go on from a tree whose chunks have left these nodes open."""
+        self.spool, self.open_nodes = Spool(earlier=saved.tree.chunks), nodes
+        self.tasks, self.open_cases, self._earlier_waste = deque(), 0, saved.float_work
+        self.exact.must_separate = saved.exact_sides and self.exact.can_separate
+        none = np.zeros((0, 0))
+        for batch in nodes.queues[CELLS].batches:
+            self._queue(Opened(none, batch, 0))
+        for batch in nodes.queues[SUBSETS].batches:
+            self._queue(Opened(batch, none, 0))
+
+    def unfinished(self) -> Unfinished:
+        mu, relaxed = self.prover.checker.view.mu, self.prover.semidefinite is not None
+        return Unfinished(mu, self.tree(), int(self._waste), self.exact_only, relaxed)
 
     @property
     def finished(self) -> bool:
@@ -86,11 +104,11 @@ class CompleteSearch:
         return Tree(checker.radius, checker.unit, checker.exponents, checker.frame, self.spool)
 
     def _queue(self, opened: Opened) -> None:
-        budget = min(max(self.work / 16, _FIRST_BUDGET), _LARGEST_BUDGET)
+        budget = min(max((self._earlier_waste + self.work) / 16, _FIRST_BUDGET), _LARGEST_BUDGET)
         most = most_cases(self.prover.model.K)
         for kind, cases in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
             # Later cases are nearer the root and larger, so they go in smaller batches.
-            tails = np.array(_TAILS if self.work else (), np.int64)
+            tails = np.array(_TAILS if self.work or self._earlier_waste else (), np.int64)
             for batch in np.split(cases, len(cases) - tails[tails < len(cases)]):
                 for start in range(0, len(batch), most):
                     self.tasks.append(_Task(kind, batch[start : start + most], budget))
@@ -126,10 +144,14 @@ class CompleteSearch:
             return self.exact.prove(task.cases, min(task.budget + self.exact.work / 8, _EXACT_BUDGET))
         return piece
 
+    @property
+    def _waste(self) -> float:
+        """The work that exact sides might have saved."""
+        return self._earlier_waste + self.work - (self.exact.work if self.prover.root == SUBSETS else 0.0)
+
     def _runs_on(self) -> bool:
         """Is this tree larger than one with exact sides would be? Cells may hand over one case many times."""
-        wasted = self.work - (self.exact.work if self.prover.root == SUBSETS else 0.0)
-        return max(wasted, self.open_cases * _OPEN_CASE_WORK) > self.exact.whole_work
+        return max(self._waste, self.open_cases * _OPEN_CASE_WORK) > self.exact.whole_work
 
     def _begin_again_exactly(self) -> None:
         """Near ties that floats cannot order make a tree grow without bound. With exact sides it stays polynomial."""
@@ -162,7 +184,14 @@ class CompleteSearch:
                 raise ProofTooLarge
             if not self.violations:
                 self.open_nodes.close(piece.checked)
-                self.spool.append(piece.checked.chunk)
+                self._keep(piece.checked.chunk)
+
+    def _keep(self, chunk: Chunk) -> None:
+        try:
+            self.spool.append(chunk)
+        except StorageError as error:
+            warn(f"The search stops, because it {error}")
+            raise Stop(Status.PROOF_LIMIT) from error
 
     def pause(self) -> None:
         """Withdraw the tasks that were started ahead."""

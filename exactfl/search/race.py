@@ -11,10 +11,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from exactfl.certificate.tree.nodes import OpenNodes
 from exactfl.runtime.workers import Workers
 from exactfl.search.forecast import whole_work
 from exactfl.search.queue import CompleteSearch
 from exactfl.search.tasks import Prover
+from exactfl.storage.hints import Unfinished
 
 FIRST_TRIAL = 2e8  # A sample costs about a twentieth of this.
 
@@ -28,6 +30,12 @@ class RacedSearch(CompleteSearch):
         super().__init__(make_prover(relaxed), workers, known)
         self.relaxed, self._make_prover = relaxed, make_prover
         self._began, self._trial_after = 0.0, FIRST_TRIAL
+
+    def resume(self, saved: Unfinished, nodes: OpenNodes) -> None:
+        super().resume(saved, nodes)
+        self._began = -saved.float_work
+        while self._trial_after < saved.float_work:
+            self._trial_after *= 2
 
     def advance(self) -> None:
         spent = self.work - self._began

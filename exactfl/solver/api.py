@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +22,12 @@ from exactfl.solver.loop import close_gap
 from exactfl.solver.master.minimum import MinimumMaster
 from exactfl.solver.master.value import ValueMaster
 from exactfl.solver.options import Options
-from exactfl.solver.run import Instance, Run
+from exactfl.solver.run import Run
 from exactfl.solver.start import starting_view
+from exactfl.solver.warm import WarmMaster, saving, take_bounds, usable_hints, with_earlier_work
+from exactfl.storage.certificate import Certificate
+from exactfl.storage.checkpoint import Checkpoint
+from exactfl.storage.hints import Hints
 
 logger = logging.getLogger("exactfl")
 
@@ -29,38 +35,54 @@ logger = logging.getLogger("exactfl")
 class Solution(NamedTuple):
     incumbent: Incumbent
     status: Status
-    cuts: np.ndarray  # the highest directions at the point, in normalised coordinates
+    hints: Hints
+
+
+def certificate_of(incumbent: Incumbent, hints: Hints) -> Certificate:
+    minimum = incumbent.lower if incumbent.is_minimum else None
+    return replace(incumbent.run.instance, points=(incumbent.point,), minimum=minimum, hints=hints)
 
 
 @np.errstate(all="ignore")
-def minimise(instance: Instance, options: Options) -> Solution:
+def minimise(instance: Certificate, options: Options, start: Certificate | None = None) -> Solution:
+    """The instance's hints, and `start`, say where to begin."""
     if options.exact and GEOMETRIES[instance.description.kind].smooth:
         raise InvalidArgument(
             "exact=True needs a polytope or a finite set: "
             "an ellipsoid's optimum is irrational in general. Use tol, down to 1e-12."
         )
-    backend, masters = open_backend(options.solver), list[MinimumMaster]()
+    backend, masters = open_backend(options.solver), list[WarmMaster]()
 
     def work() -> None:
+        take_bounds(incumbent, earlier)
+        if incumbent.exists and incumbent.is_optimal:
+            return
         if not run.geometry.convex:
             finite.minimise(incumbent, backend)
         elif _has_gap(incumbent, view := starting_view(incumbent)):
-            masters.append(master := MinimumMaster(incumbent, backend, view))
+            masters.append(master := WarmMaster(incumbent, lambda: MinimumMaster(incumbent, backend, view)))
             if options.search == "local":
-                master.estimate()
+                master.real.estimate()
                 raise Stop(Status.LOCAL)
             close_gap(incumbent, master)
 
-    with Run(instance, options) as run:
-        incumbent = Incumbent(run, is_minimum=True)
-        status = incumbent.improve(work)
+    def hints() -> Hints:
+        return replace(masters[0].hints() if masters else usable_hints(run), unfinished=run.unfinished)
+
+    with nullcontext() if options.checkpoint is None else Checkpoint(options.checkpoint) as checkpoint:
+        instance, earlier = with_earlier_work(instance, start, checkpoint)
+        with Run(instance, options) as run:
+            incumbent = Incumbent(run, is_minimum=True)
+            with saving(incumbent, checkpoint, lambda: certificate_of(incumbent, hints())):
+                status = incumbent.improve(work)
     logger.debug("K=%d, d=%d: %s after %.3f s", *instance.block_means.shape, status, run.deadline.elapsed)
-    return Solution(incumbent, status, masters[0].highest_directions() if masters else np.zeros((0, 0)))
+    return Solution(incumbent, status, hints())
 
 
 def _has_gap(incumbent: Incumbent, view: View) -> bool:
     """Offer a first bound at the point. Where most blocks are at the point itself, that is 0 and nothing is left."""
-    incumbent.offer_norms(view, exact=not scales.ranked_norm(view, view.trim))
+    if (may_be_zero := not scales.ranked_norm(view, view.trim)) or incumbent.inherited is None:
+        incumbent.offer_norms(view, exact=may_be_zero)
     return bool(incumbent.upper.value)
 
 
@@ -76,10 +98,10 @@ def bound_value(run: Run, mu: np.ndarray, known: np.ndarray, start: Point | None
             tick()
             close_gap(incumbent, ValueMaster(incumbent, known))
 
-    return Solution(incumbent, incumbent.improve(work), known)
+    return Solution(incumbent, incumbent.improve(work), Hints())
 
 
 @np.errstate(all="ignore")
-def evaluate(instance: Instance, mu: np.ndarray, options: Options) -> Solution:
+def evaluate(instance: Certificate, mu: np.ndarray, options: Options) -> Solution:
     with Run(instance, options) as run:
         return bound_value(run, mu, np.zeros((0, run.geometry.width)))

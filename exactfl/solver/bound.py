@@ -14,6 +14,7 @@ from exactfl.search.scaled import NUMPY_ORDERS, Model
 from exactfl.search.tasks import Violation
 from exactfl.solver import scales
 from exactfl.solver.incumbent import Incumbent
+from exactfl.solver.resume import replant, saved_for
 from exactfl.solver.schedule import Schedule
 from exactfl.solver.trees import Trees
 
@@ -46,12 +47,13 @@ class Violated(NamedTuple):
 
 def bound_at(incumbent: Incumbent, view: View, goal: Goal, known: np.ndarray) -> Proved | Violated:
     """`known` are the highest normalised directions at the point."""
-    model = Model(view, scales.choose_unit(view, goal.radius))
+    saved = saved_for(incumbent, view, goal.radius)
+    model = Model(view, saved.tree.unit if saved else scales.choose_unit(view, goal.radius))
     if _by_short_rule(incumbent, view, model, goal.radius + goal.allowance):
         return Proved()
     tick()
     trees = Trees(incumbent, view, model, goal.allowance, known)
-    violations = Schedule(trees, goal.radius).prove()
+    violations = Schedule(trees, goal.radius).prove(saved and replant(trees, saved))
     return Violated(violations, trees.work) if violations else Proved()
 
 

@@ -50,8 +50,16 @@ class Incumbent:
     def __init__(self, run: Run, *, is_minimum: bool, start: Point | None = None) -> None:
         """`start` must be what the checker has already proved."""
         self.run, self.is_minimum, self.lower, self.exists = run, is_minimum, LowerBound(), start is not None
+        self.inherited: Rational | None = None  # An earlier solve's upper bound, which no later point may pass.
         if start:
             self.view, self.lower, self.upper = run.view(start.mu), start.lower, start.upper
+
+    def inherit(self, point: Point | None, minimum: LowerBound | None) -> None:
+        """Take an earlier solve's bounds, which the checker must have proved."""
+        self.lower = minimum or self.lower
+        if point:
+            vars(self).update(view=self.run.view(point.mu), upper=point.upper, inherited=point.upper.value, exists=True)
+        self._record()
 
     @property
     def point(self) -> Point:
@@ -89,6 +97,8 @@ class Incumbent:
             return self.run.stated(claimable(view.geometry, bracket, up=True, exact=exact), up=True)
 
         upper = proved_upper(view, witness, choose, nodes=nodes, coarse=coarse)
+        if self.inherited is not None and upper.value > self.inherited:
+            return
         if not self.exists or upper.value <= self.upper.value or (self.upper.rule == "norms" and self.view is not view):
             vars(self).update(view=view, upper=upper, exists=True)  # At once, so that Ctrl-C cannot come between.
             self._record()

@@ -35,7 +35,7 @@ def close_gap(incumbent: Incumbent, master: Master) -> None:
     slack = 0
     while True:
         proposal = master.propose()
-        match bound_at(incumbent, proposal.view, _goal(incumbent, proposal, slack), proposal.directions):
+        match bound_at(incumbent, proposal.view, goal_for(incumbent, proposal, slack), proposal.directions):
             case Proved() if proposal.is_final or incumbent.is_optimal:
                 return
             case Violated() as violated:
@@ -43,7 +43,7 @@ def close_gap(incumbent: Incumbent, master: Master) -> None:
                 slack = 0 if master.absorb(proposal, violated) else 2 * slack + 1
 
 
-def _goal(incumbent: Incumbent, proposal: Proposal, slack: int) -> Goal:
+def goal_for(incumbent: Incumbent, proposal: Proposal, slack: int) -> Goal:
     """Just above the lower bound, but using up most of the gap that is allowed, which shortens the proof."""
     run, lower, (view, level, *_) = incumbent.run, incumbent.lower.value, proposal
     radius = max(lower + run.share(tuning.RADIUS_SHARE, lower), level + run.share(tuning.MARGIN_SHARE, level))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Real
@@ -34,6 +35,7 @@ class Options:
     exact: bool = False
     progress: Any = None
     executor: Executor | None = None
+    checkpoint: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if not (_is_number(self.tol) and SMALLEST_TOLERANCE <= self.tol < 1):

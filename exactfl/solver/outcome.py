@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,8 @@ from exactfl.certificate.geometry.view import View
 from exactfl.data.arrays import read_only
 from exactfl.numerics.rationals import ZERO, exactly, floats, fraction, rational, round_down, round_up
 from exactfl.runtime.status import Status
-from exactfl.solver.api import Solution
+from exactfl.solver.api import Solution, certificate_of
 from exactfl.solver.incumbent import Incumbent
-from exactfl.storage.certificate import Certificate
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
@@ -63,23 +61,23 @@ def _bounded(solution: Solution) -> dict[str, Any]:
 
 
 @np.errstate(all="ignore")
-def result_fields(instance: Certificate, solution: Solution) -> dict[str, Any]:
+def result_fields(solution: Solution) -> dict[str, Any]:
     incumbent, run = solution.incumbent, solution.incumbent.run
     is_exact = run.exact and solution.status == Status.OPTIMAL
     return _bounded(solution) | {
-        "certificate": replace(instance, points=(incumbent.point,), minimum=incumbent.lower),
+        "certificate": certificate_of(incumbent, solution.hints),
         "active_directions": _frozen(directions_in_space(incumbent.view, incumbent.lower)),
         "history": tuple(run.history),
         "exact_mu": tuple(map(fraction, exactly(incumbent.view.mu))) if is_exact else None,
         "exact_value": fraction(incumbent.upper.value) if is_exact else None,
-        "cuts": solution.cuts,
+        "cuts": solution.hints.cuts,
     }
 
 
 @np.errstate(all="ignore")
-def evaluation_fields(instance: Certificate, solution: Solution) -> dict[str, Any]:
+def evaluation_fields(solution: Solution) -> dict[str, Any]:
     incumbent = solution.incumbent
     return _bounded(solution) | {
-        "certificate": replace(instance, points=(incumbent.point,)),
+        "certificate": certificate_of(incumbent, solution.hints),
         "direction": _frozen(worst_direction(incumbent.view, incumbent.lower)),
     }

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
-from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.base import Geometry
 from exactfl.certificate.geometry.view import View
@@ -19,28 +18,18 @@ from exactfl.runtime.progress import Reporter
 from exactfl.runtime.status import Snapshot, Statistics, Status
 from exactfl.runtime.workers import Workers
 from exactfl.search.chart import Chart
+from exactfl.search.queue import CompleteSearch
 from exactfl.solver.options import Options
-
-
-class Instance(Protocol):
-    """A problem as plain data. A certificate is one."""
-
-    @property
-    def block_means(self) -> np.ndarray: ...
-
-    @property
-    def trim(self) -> int: ...
-
-    @property
-    def description(self) -> SetDescription: ...
+from exactfl.storage.certificate import Certificate
+from exactfl.storage.hints import Unfinished
 
 
 class Run:
-    """The deadline holds inside `with run:`."""
+    """The problem comes as a certificate, which may claim nothing yet. The deadline holds inside `with run:`."""
 
     deadline: Deadline
 
-    def __init__(self, instance: Instance, options: Options) -> None:
+    def __init__(self, instance: Certificate, options: Options) -> None:
         self.instance, self.options, self.tol, self.exact = instance, options, float(options.tol), bool(options.exact)
         self.workers, self.reporter = Workers(options.threads, options.executor), Reporter(options.progress)
         self.history: list[Snapshot] = []
@@ -48,6 +37,10 @@ class Run:
         self.work = self.proof_seconds = self.last_proof_seconds = 0.0
         self.has_warned = False
         self.relaxed: bool | None = None  # Should trees be semidefinite? None until a race has said.
+        self.saved = instance.hints.unfinished  # Unchecked.
+        self.growing: CompleteSearch | None = None  # The tree that would close the gap.
+        self.may_go_on = False  # Whether a later run is likely to finish that tree.
+        self.on_work: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Run:
         with ExitStack() as resources:
@@ -83,8 +76,13 @@ class Run:
 
     def spend(self, work: float) -> None:
         self.work += work
+        self.on_work()
         if self.work > self.options.work_limit:
             raise Stop(Status.WORK_LIMIT)
+
+    @property
+    def unfinished(self) -> Unfinished | None:
+        return self.growing.unfinished() if self.growing else self.saved
 
     @property
     def statistics(self) -> Statistics:

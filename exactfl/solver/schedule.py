@@ -41,11 +41,15 @@ class Schedule:
         self._rung: _Rung | None = None
         self._first_rung = 0.6
 
-    def prove(self) -> list[Violation]:
+    def prove(self, resumed: CompleteSearch | None = None) -> list[Violation]:
         """Offer the incumbent a proof of the radius, or return what violates it."""
-        clock, began = self.clock, self.clock.elapsed
+        clock, began, run = self.clock, self.clock.elapsed, self.trees.run
         with suppress(ProofTooLarge):
-            return self._within_time_limit(self.trees.plant(self.radius))
+            run.growing = resumed or self.trees.plant(self.radius)
+            violations = (self._as_one_slice if run.may_go_on else self._within_time_limit)(run.growing)
+            run.growing = None
+            return violations
+        run.growing = None
         with suppress(ProofTooLarge):
             self._loosen(min((clock.elapsed - began) / 2, clock.remaining))
         raise Stop(Status.PROOF_LIMIT)
@@ -59,6 +63,17 @@ class Schedule:
             if violations := self._loosen(min(search.seconds, clock.remaining) / 4 if promising else clock.remaining):
                 return violations
             share = 2 * clock.elapsed / clock.seconds if promising else math.inf
+        return search.violations
+
+    def _as_one_slice(self, search: CompleteSearch) -> list[Violation]:
+        """A later run can finish the final proof, so looser ones get little time unless it is far out of reach."""
+        clock, brief = self.clock, tuning.LOOSE_SHARE * self.clock.seconds
+        if not self._grow_final(search, clock.elapsed + 4 * brief):
+            can_forecast = clock.seconds >= tuning.FORECAST_FROM_SECONDS
+            is_far = can_forecast and self._forecast(search, brief / 2) > tuning.MOST_SLICES * clock.seconds
+            if violations := self._loosen(clock.remaining / 2 if is_far else min(brief, clock.remaining)):
+                return violations
+            self._grow_final(search, math.inf)
         return search.violations
 
     def _grow_final(self, search: CompleteSearch, until: float) -> bool:

@@ -15,7 +15,8 @@ def starting_view(incumbent: Incumbent) -> View:
     """The trimmed mean of each coordinate of the chart. It is within H of any minimiser, and is one if H is 0."""
     run, chart = incumbent.run, incumbent.run.chart
     view = run.view(scales.coordinate_median(run.instance.block_means))
-    incumbent.offer_norms(view)
+    if not incumbent.exists:
+        incumbent.offer_norms(view)
     if not len(chart.lift) or not scales.ranked_norm(view, view.trim):
         return view
     (rows, exponents), unit = view.native, scales.choose_unit(view, scales.first_guess(view))

@@ -52,7 +52,10 @@ class Trees:
         most = max(for_cells, most_separation_axes(view.K, view.middle))
         frame = choose_frame(view, model, run.chart, model.level_of(radius), self.allowance / 2, most) if most else None
         root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS
-        checker = TreeChecker(view, radius, model.unit, model.exponents, frame)
+        return self.search(TreeChecker(view, radius, model.unit, model.exponents, frame), root)
+
+    def search(self, checker: TreeChecker, root: int) -> CompleteSearch:
+        view, model, run, radius, frame = self.view, self.model, self.run, checker.radius, checker.frame
         run.searches += 1
 
         def make_prover(relaxed: bool) -> Prover:

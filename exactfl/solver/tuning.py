@@ -37,6 +37,12 @@ FIRST_FORECAST_SECONDS = 2.5
 FORECAST_FROM_SECONDS = 2.0  # A shorter time limit has no room for a forecast.
 LONG_SECONDS = 3600.0  # A proof that looks longer earns a warning.
 
+# Earlier work.
+MOST_RESUMED_GROWTH = 1.02  # At a radius much larger than a saved tree's, a new tree is shorter than the rest of it.
+MOST_HINT_ENTRIES = 1 << 21  # In the cuts that a certificate keeps.
+MOST_SLICES = 100  # A tree that a later run can finish gets the time, unless it would take more runs than this.
+LOOSE_SHARE = 0.05  # What looser proofs then get.
+
 # Finite sets.
 MOST_MEMBER_ROUNDS = 200
 BRIEF_PASS, BRIEF_RATIONALS = 1 << 21, 1 << 14  # Too short to cut: products in floats, and numbers in rationals.

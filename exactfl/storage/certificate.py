@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-import numpy as np
-
-from exactfl.certificate.bounds import Point
 from exactfl.certificate.claim import Proof
 from exactfl.certificate.format.chunks import ChunkSource
 from exactfl.certificate.format.container import Container
 from exactfl.certificate.format.reader import Reader
+from exactfl.certificate.tree.checker import Tree
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.float_mode import check_float_mode
+from exactfl.storage.hints import Hints, Unfinished
 from exactfl.storage.writer import members_of, write_zip
 
 
@@ -22,9 +22,7 @@ from exactfl.storage.writer import members_of, write_zip
 class Certificate(Proof):
     """Claims about H at some points, and perhaps about its minimum, with their proofs. `verify` checks it."""
 
-    # Hints for a later solve, which claim nothing: directions, and points whose trees still have open nodes.
-    cuts: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
-    unfinished: tuple[Point, ...] = ()
+    hints: Hints = field(default_factory=Hints)
 
     @property
     def proof_bytes(self) -> int:
@@ -36,7 +34,7 @@ class Certificate(Proof):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the certificate to exactly this path. An existing file is replaced whole or not at all."""
         check_float_mode()
-        write_zip(members_of(self, self.cuts, self.unfinished), path)
+        write_zip(members_of(self, self.hints), path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Certificate:
@@ -55,8 +53,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Container, Certificate]:
         reader = Reader(container := Container(stream))
         certificate = Certificate(**vars(reader.proof()))
         if reader.version > 1 and (hints := reader.claim.get("hints")):
-            unfinished = reader.points(hints["unfinished"], len(certificate.points))
-            certificate = replace(certificate, cuts=reader.matrix(hints["cuts"]), unfinished=unfinished)
+            certificate = replace(certificate, hints=_read_hints(reader, hints, len(certificate.points)))
         return container, certificate
     except BaseException as error:
         stream.close()
@@ -66,14 +63,30 @@ def read(path: str | os.PathLike[str]) -> tuple[Container, Certificate]:
         raise InvalidCertificate(f"the file is damaged or is not a certificate: {error!r:.200}") from error
 
 
+def _read_hints(reader: Reader, entry: dict[str, Any], number: int) -> Hints:
+    unfinished = None
+    if saved := entry["unfinished"]:
+        mu, tree = reader.vector(saved["mu"]), reader.tree(saved, number)
+        work = min(max(int(saved["float_work"]), 0), 1 << 62)
+        unfinished = Unfinished(mu, tree, work, bool(saved["exact_sides"]), bool(saved["relaxed"]))
+    return Hints(reader.vector(entry["centre"]), reader.matrix(entry["cuts"]), unfinished)
+
+
+def trees_of(certificate: Certificate) -> list[Tree]:
+    trees, unfinished = [point.upper.tree for point in certificate.points], certificate.hints.unfinished
+    return [tree for tree in (*trees, unfinished and unfinished.tree) if tree]
+
+
 def with_chunks(certificate: Certificate, change: Callable[[ChunkSource], ChunkSource]) -> Certificate:
     """The same certificate, with the chunks of each tree read from elsewhere."""
 
-    def changed(point: Point) -> Point:
-        if (tree := point.upper.tree) is None or (chunks := change(tree.chunks)) is tree.chunks:
-            return point
-        return replace(point, upper=replace(point.upper, tree=replace(tree, chunks=chunks)))
-
-    points, unfinished = tuple(map(changed, certificate.points)), tuple(map(changed, certificate.unfinished))
-    unchanged = (points, unfinished) == (certificate.points, certificate.unfinished)
-    return certificate if unchanged else replace(certificate, points=points, unfinished=unfinished)
+    trees = {tree: replace(tree, chunks=change(tree.chunks)) for tree in trees_of(certificate)}
+    if all(old.chunks is new.chunks for old, new in trees.items()):
+        return certificate
+    points = tuple(
+        replace(point, upper=replace(point.upper, tree=trees[point.upper.tree])) if point.upper.tree else point
+        for point in certificate.points
+    )
+    if unfinished := certificate.hints.unfinished:
+        unfinished = unfinished._replace(tree=trees[unfinished.tree])
+    return replace(certificate, points=points, hints=replace(certificate.hints, unfinished=unfinished))

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 from exactfl.certificate.format.chunks import ChunkSource, StoredChunks
 from exactfl.certificate.format.container import JOURNAL_MAGIC, JOURNAL_POINTER, Container, Extent
-from exactfl.storage.certificate import Certificate
+from exactfl.storage.certificate import Certificate, trees_of
 from exactfl.storage.lock import Lock
 from exactfl.storage.spool import Excerpt, Spool
 from exactfl.storage.writer import Members, Part, members_of, pieces_of
@@ -115,14 +115,14 @@ class Journal:
             return
         self._status, self._contents.end = container.status, container.journal_end
         self._contents.constants = {name: container.directory[name] for name in _CONSTANT[:2]}
-        for point in (*loaded.points, *loaded.unfinished):
-            if point.upper.tree and isinstance(chunks := point.upper.tree.chunks, StoredChunks):
+        for tree in trees_of(loaded):
+            if isinstance(chunks := tree.chunks, StoredChunks):
                 extents = chunks.member.locate(chunks.start, _size(chunks))
                 self._contents.trees[chunks] = _Placed(len(chunks.index), extents)
 
     def commit(self, certificate: Certificate) -> int:
         """Returns the bytes that every commit writes, however little has changed."""
-        members = members_of(certificate, certificate.cuts, certificate.unfinished)
+        members = members_of(certificate, certificate.hints)
         sizes = {name: sum(map(_size, parts)) for name, parts in members.items()}
         outdated = self._contents.end - self._contents.reused_bytes(members)
         if self._is_in_place() and outdated <= sum(sizes.values()):

@@ -73,10 +73,13 @@ class Shelf(Spool):
     """One spool for the trees of many points, so that together they take no more memory or files than one does."""
 
     def store(self, chunks: ChunkSource) -> ChunkSource:
-        """Append a tree's chunks, and return what stands for them from now on."""
+        """Append a tree's chunks, and return what stands for them from now on. On a full disk they stay put."""
         first = len(self._index)
-        for chunk in chunks:
-            self.append(chunk)
+        try:
+            for chunk in chunks:
+                self.append(chunk)
+        except StorageError:
+            return chunks
         return Excerpt(self, first, chunks.index)
 
 

@@ -19,8 +19,10 @@ from exactfl.certificate.bounds import LowerBound, Point, UpperBound
 from exactfl.certificate.claim import Proof
 from exactfl.certificate.format.chunks import ChunkSource
 from exactfl.certificate.format.reader import FLOATS, FORMAT, INTEGERS, POOLS, VERSION, WORDS
+from exactfl.certificate.tree.checker import Tree
 from exactfl.errors import StorageError
 from exactfl.numerics.rationals import rational
+from exactfl.storage.hints import Hints
 
 MOST_LISTED = 64  # A longer array of floats or integers goes in a pool, and not in the JSON.
 _PIECE_BYTES = 1 << 24
@@ -75,22 +77,30 @@ class _Encoder:
         if upper.spectral is not None:
             entry["branches"] = self.numbers(upper.spectral.branches, INTEGERS)
             entry["witnesses"] = self.numbers(upper.spectral.witnesses)
-        if tree := upper.tree:
-            entry |= {"radius": _text(tree.radius), "unit": tree.unit}
-            entry["residual"] = _text(tree.frame.residual) if tree.frame else None
-            self.array(f"exponents{number}", tree.exponents, INTEGERS)
-            self.array(f"chunks{number}", index := tree.chunks.index, INTEGERS)
-            if tree.frame:
-                self.array(f"frame{number}", tree.frame.rows, FLOATS)
-                self.array(f"projection{number}", tree.frame.projection, FLOATS)
-            self.members[f"words{number}.npy"] = [_header(WORDS, (int(index[:, 2].sum()),)), tree.chunks]
-        return entry
+        return entry | (self.tree(upper.tree, number) if upper.tree else {})
 
-    def points(self, points: Iterable[Point], first: int = 0) -> list[dict[str, Any]]:
+    def tree(self, tree: Tree, number: int) -> dict[str, Any]:
+        self.array(f"exponents{number}", tree.exponents, INTEGERS)
+        self.array(f"chunks{number}", index := tree.chunks.index, INTEGERS)
+        if tree.frame:
+            self.array(f"frame{number}", tree.frame.rows, FLOATS)
+            self.array(f"projection{number}", tree.frame.projection, FLOATS)
+        self.members[f"words{number}.npy"] = [_header(WORDS, (int(index[:, 2].sum()),)), tree.chunks]
+        residual = _text(tree.frame.residual) if tree.frame else None
+        return {"radius": _text(tree.radius), "unit": tree.unit, "residual": residual}
+
+    def points(self, points: Iterable[Point]) -> list[dict[str, Any]]:
         return [
             {"mu": self.numbers(point.mu), "lower": self.lower(point.lower), "upper": self._upper(point.upper, number)}
-            for number, point in enumerate(points, first)
+            for number, point in enumerate(points)
         ]
+
+    def hints(self, hints: Hints, number: int) -> dict[str, Any]:
+        unfinished = None
+        if saved := hints.unfinished:
+            search = {"float_work": saved.float_work, "exact_sides": saved.exact_sides, "relaxed": saved.relaxed}
+            unfinished = {"mu": self.numbers(saved.mu)} | self.tree(saved.tree, number) | search
+        return {"centre": self.numbers(hints.centre), "cuts": self.numbers(hints.cuts), "unfinished": unfinished}
 
     def finish(self, claim: dict[str, Any]) -> Members:
         for dtype, parts in self._pools.items():
@@ -99,7 +109,7 @@ class _Encoder:
         return self.members | {"claim.json": [json.dumps(claim).encode()]}
 
 
-def members_of(proof: Proof, cuts: np.ndarray, unfinished: tuple[Point, ...]) -> Members:
+def members_of(proof: Proof, hints: Hints) -> Members:
     encoder, description = _Encoder(), proof.description
     encoder.array("block_means", proof.block_means, FLOATS)
     encoder.array("matrix", description.matrix, FLOATS)
@@ -116,8 +126,8 @@ def members_of(proof: Proof, cuts: np.ndarray, unfinished: tuple[Point, ...]) ->
         "minimum": None if proof.minimum is None else encoder.lower(proof.minimum),
         "points": encoder.points(proof.points),
     }
-    if cuts.size or unfinished:
-        claim["hints"] = {"cuts": encoder.numbers(cuts), "unfinished": encoder.points(unfinished, len(proof.points))}
+    if len(hints.centre) or hints.unfinished:
+        claim["hints"] = encoder.hints(hints, len(proof.points))
     return encoder.finish(claim)
 
 

@@ -61,16 +61,16 @@ class Reader:
             array("block_means", FLOATS),
             _integer(claim["trim"]),
             SetDescription(claim["set"], array("matrix", FLOATS), array("bounds", FLOATS), array("basis", INTEGERS)),
-            self.points(claim["points"]),
+            self._points(claim["points"]),
             None if claim["minimum"] is None else self._lower(claim["minimum"]),
             array("blocks", WORDS) if "blocks.npy" in self._container.directory else None,
             columns,
         )
 
-    def points(self, entries: Any, first: int = 0) -> tuple[Point, ...]:
+    def _points(self, entries: Any) -> tuple[Point, ...]:
         return tuple(
-            Point(self._vector(entry["mu"]), self._lower(entry["lower"]), self._upper(entry["upper"], number))
-            for number, entry in enumerate(_list(entries), first)
+            Point(self.vector(entry["mu"]), self._lower(entry["lower"]), self._upper(entry["upper"], number))
+            for number, entry in enumerate(_list(entries))
         )
 
     def _is_slice(self, entry: Any) -> bool:
@@ -94,7 +94,7 @@ class Reader:
         rounded = floats(numbers)
         return rounded if np.isfinite(rounded).all() and (exactly(rounded) == numbers).all() else numbers
 
-    def _vector(self, entry: Any) -> np.ndarray:
+    def vector(self, entry: Any) -> np.ndarray:
         return self._slice(entry, FLOATS, 1) if self._is_slice(entry) else self.matrix([entry])[0]
 
     def _integers(self, entry: Any) -> np.ndarray:
@@ -112,14 +112,14 @@ class Reader:
         if rule == "nearby":
             return UpperBound(value, rule, source=_integer(entry["source"]))
         if rule == "tree":
-            return UpperBound(value, rule, self._tree(entry, number))
+            return UpperBound(value, rule, self.tree(entry, number))
         if rule == "spectral" and self.version > 1:
             tree = SpectralTree(self._integers(entry["branches"]), self.matrix(entry["witnesses"]))
             return UpperBound(value, rule, spectral=tree)
         demand(rule in ("norms", "members"), "an upper bound has an unknown rule")
         return UpperBound(value, rule)
 
-    def _tree(self, entry: dict[str, Any], number: int) -> Tree:
+    def tree(self, entry: dict[str, Any], number: int) -> Tree:
         frame = None
         if entry["residual"] is not None:
             rows, projection = self._array(f"frame{number}", FLOATS), self._array(f"projection{number}", FLOATS)

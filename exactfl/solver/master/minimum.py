@@ -10,7 +10,7 @@ import numpy as np
 
 from exactfl.backends import Backend
 from exactfl.certificate.geometry.view import View
-from exactfl.numerics.rationals import Rational
+from exactfl.numerics.rationals import Rational, floats
 from exactfl.runtime.deadline import Stop, present
 from exactfl.search.scaled import Model
 from exactfl.solver import scales, tuning
@@ -53,12 +53,28 @@ class MinimumMaster:
         """In normalised coordinates, from the highest at the present point down."""
         return self.bundle.model.to_native(self.bundle.highest_directions())
 
+    def centre(self) -> np.ndarray:
+        return floats(self.bundle.cuts.point_of(self.bundle.x, rounded=True))
+
+    def _add_first_cuts(self) -> None:
+        self.bundle.climb(self.bundle.x, self.bundle.cuts.axes, ascend=False)
+        self.bundle.explore(self.effort / 4)
+        self._rescale(self.bundle.cuts.view, self.bundle.model.value_of(self.bundle.level))
+
+    def begin_near(self, mu: np.ndarray, directions: np.ndarray) -> None:
+        """Add the cuts that some normalised directions lead to, and move to mu unless the cuts show it to be worse."""
+        self._add_first_cuts()
+        bundle, cuts = self.bundle, self.bundle.cuts
+        x, starts = cuts.locate(mu), bundle.model.from_native(directions)
+        is_near = np.isfinite(x).all() and cuts.level(x) <= 2 * bundle.level
+        bundle.climb(x if is_near else bundle.x, np.vstack([starts, bundle.highest_directions()]))
+        if is_near and cuts.level(x) <= bundle.level:
+            bundle.x = x
+
     def _settle(self, effort: float, budget: float) -> bool:
         """Alternate descent and wide search until the search finds nothing higher. False if the budget ends first."""
         if not self.bundle.cuts.count:
-            self.bundle.climb(self.bundle.x, self.bundle.cuts.axes, ascend=False)
-            self.bundle.explore(self.effort / 4)
-            self._rescale(self.bundle.cuts.view, self.bundle.model.value_of(self.bundle.level))
+            self._add_first_cuts()
         run, bundle = self.run, self.bundle
         end, tolerance = run.work + budget, tuning.BUNDLE_SHARE * run.tol
         while run.work < end:
