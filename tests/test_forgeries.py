@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference_checker
+import test_spectral
 from drafts import SAVED, Draft, double, handmade, lower, narrow, npy, op, single, text, verify, wide, zipped
 from honest import (
     ANCHORED,
@@ -405,9 +406,8 @@ def test_every_reason_has_a_forgery():
             if raises and isinstance(node.args[-1], ast.Constant | ast.JoinedStr):
                 reasons.append(ast.unparse(node.args[-1]))
     assert len(reasons) > 60
-    assert not [
-        reason for reason in reasons if not any(tested in reason for tested in (*FORGERIES, *REFUSALS, *FAULTS))
-    ]
+    tested = *FORGERIES, *REFUSALS, *FAULTS, *(reason for reason, _ in test_spectral.FORGERIES)
+    assert not [reason for reason in reasons if not any(part in reason for part in tested)]
 
 
 class Toucher:

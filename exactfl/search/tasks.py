@@ -17,12 +17,13 @@ from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational
 from exactfl.search.cells.frames import anchors_for, opposed_blocks, policy_for
 from exactfl.search.cells.kernel import search_cells
-from exactfl.search.local.iterated import local_maxima, wander
+from exactfl.search.local.iterated import local_maxima
 from exactfl.search.scaled import Model
 from exactfl.search.semidefinite.kernel import SemidefiniteSearch
 from exactfl.search.subsets.kernel import MOST_SUSPECTS, SubsetSearch
 from exactfl.search.subsets.lattice import Lattice
 from exactfl.search.subsets.lemmas import Lemmas
+from exactfl.search.wide import search_widely
 from exactfl.search.writer import NODES, OPENED, Page
 
 _CLEARLY = 1 + 2.0**-44
@@ -81,7 +82,7 @@ class Prover:
 
     def explore(self, known: np.ndarray, seed: int, budget: float) -> Piece:
         """Look for a violation by local search, which usually finds one sooner than the tree does."""
-        found = wander(self.model.arrays, known, self.checker.table.radius, seed, budget)
+        found = search_widely(self.model.arrays, known, self.checker.table.radius, seed, budget)
         return Piece(found.work, violation=self._violation(found.directions, found.values))
 
     def _violation(self, directions: np.ndarray, values: np.ndarray) -> Violation | None:

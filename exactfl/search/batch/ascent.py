@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry.base import EUCLIDEAN
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.batch.climb import Climber
-from exactfl.search.batch.swaps import MOST_SWAP_BLOCKS, swap_search
+from exactfl.search.batch.swaps import swap_search
 from exactfl.search.local.iterated import SLICE, Maxima, local_maxima
 from exactfl.search.scaled import Arrays, Model
+from exactfl.search.wide import swaps_win
 
 _STEP_WORK = 1.5e5  # A batch is wide enough for a step to take about this long, which hides Python's share.
 _NARROWEST, _WIDEST = 16, 256
@@ -84,14 +84,14 @@ class Ascent:
 
     def search(self, shift: np.ndarray, seed: int, batches: int, steps: int) -> None:
         """Climb some batches from random directions. Of several, one begins at the highest that are known instead."""
-        arrays, rng, model = self.model.moved(shift), np.random.default_rng(seed), self.model
+        arrays, rng = self.model.moved(shift), np.random.default_rng(seed)
         known = self.pool.directions[self.pool.highest(shift, self.batch)]
         jobs: list[Job[Maxima]] = []
         for number in range(batches):
             again = number == 1 and len(known)
             starts, fresh = (known, _REHEATED) if again else (self.climber.random(self.batch, rng), 1.0)
             jobs.append(self.workers.submit(_annealed, self.climber, arrays, starts, shift - self.centre, steps, fresh))
-        if model.order == EUCLIDEAN and min(MOST_SWAP_BLOCKS, 3 * model.width) >= model.K:
+        if swaps_win(arrays):
             floor, budget = 0.95 * self.pool.level(shift), min(self.climber.step_work * steps * self.batch, 2 * SLICE)
             for _ in range(batches // 2):
                 jobs.append(self.workers.submit(swap_search, arrays, known, floor, int(rng.integers(1 << 30)), budget))

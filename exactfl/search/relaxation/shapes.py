@@ -46,7 +46,7 @@ def _short(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def _ball_work(K: int, width: int) -> float:
-    return 4e5 + K * width * (10 + width / 12) + width**2 * (60 + width / 8)
+    return 4e5 + 200 * K + K * width * (10 + width / 12) + width**2 * (60 + width / 8)
 
 
 class _Spectrum:
@@ -138,7 +138,7 @@ class Vertices(Shape):
     parameters = 1
 
     def __init__(self, rows: np.ndarray) -> None:
-        self.rows, self.work = rows, 3e5 + 12.0 * rows.size
+        self.rows, self.work = rows, 3e5 + 200 * len(rows) + 12.0 * rows.size
 
     def radius(self, quadratic: Quadratic, parameters: np.ndarray, smoothing: float) -> Radius:
         factor, linear = quadratic.factor(self.rows), quadratic.linear(self.rows)

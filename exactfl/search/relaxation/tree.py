@@ -33,10 +33,18 @@ class _Node:
 class SpectralSearch:
     """Upper bounds on H at one point."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, nearby: SpectralSearch | None = None) -> None:
+        """`nearby` is a search at another point of the same problem."""
         self.view, self._relaxation, self.work = view, Relaxation(view), 0.0
         self._nodes, self._stages = [_Node(root_marks(view.K, view.trim))], list(_ROOT_STAGES)
         self._open = [(0.0, 0)]
+        self._start: np.ndarray | None = None
+        if nearby and (earlier := nearby._nodes[0].solution) and len(nearby._stages) < len(_ROOT_STAGES) - 1:
+            self._start, self._stages = earlier.parameters, nearby._stages[:] or self._stages[-1:]
+
+    @property
+    def is_at_root(self) -> bool:
+        return bool(self._stages)
 
     @property
     def is_exhausted(self) -> bool:
@@ -54,7 +62,7 @@ class SpectralSearch:
         while not self.is_exhausted:
             if self._stages:
                 root = self._nodes[0]
-                self._solve(root, root.solution.parameters if root.solution else None, *self._stages[0])
+                self._solve(root, root.solution.parameters if root.solution else self._start, *self._stages[0])
                 del self._stages[0]
             else:
                 self._branch()

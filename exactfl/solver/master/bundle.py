@@ -14,7 +14,8 @@ from exactfl.certificate.bounds import LowerBound
 from exactfl.numerics.rationals import exactly
 from exactfl.runtime.deadline import tick
 from exactfl.search.local.curvature import curvature
-from exactfl.search.local.iterated import SLICE, local_maxima, wander
+from exactfl.search.local.iterated import SLICE, local_maxima
+from exactfl.search.wide import search_widely
 from exactfl.solver import tuning
 from exactfl.solver.master.cuts import Cuts
 from exactfl.solver.master.steps import proximal_step, valley_move
@@ -76,7 +77,7 @@ class Bundle:
         for first in range(0, count, tuning.JOBS_AT_ONCE):
             seeds = range(self._seed + first + 1, self._seed + min(first + tuning.JOBS_AT_ONCE, count) + 1)
             inline = budget < workers.worthwhile
-            start = partial(workers.submit, wander, arrays, known, tuning.NEAR_LEVEL * before, inline=inline)
+            start = partial(workers.submit, search_widely, arrays, known, tuning.NEAR_LEVEL * before, inline=inline)
             for job in [start(seed, budget / count) for seed in seeds]:
                 tick()
                 found = job.result()

@@ -10,9 +10,10 @@ from exactfl.certificate.bounds import LowerBound
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational
 from exactfl.runtime.deadline import tick
-from exactfl.search.local.iterated import SLICE, local_maxima, wander
+from exactfl.search.local.iterated import SLICE, local_maxima
 from exactfl.search.oracles.exact import ExactOracle
 from exactfl.search.scaled import Model
+from exactfl.search.wide import search_widely
 from exactfl.solver import scales, tuning
 from exactfl.solver.bound import Violated
 from exactfl.solver.incumbent import Incumbent
@@ -34,7 +35,7 @@ def peaks(
     for round_ in range(1 + int(np.ceil(effort / SLICE))):
         tick()
         if round_:
-            found = wander(model.arrays, directions, 0.0, round_ + run.searches * 1000, min(effort, SLICE))
+            found = search_widely(model.arrays, directions, 0.0, round_ + run.searches * 1000, min(effort, SLICE))
         else:
             found = local_maxima(model.arrays, directions, budget=SLICE)
         directions = np.vstack([directions[: len(values)], found.directions])
