@@ -130,6 +130,33 @@ def test_a_stopped_solve_has_its_own_code_and_a_proof(run):
     assert run("verify proof.npz")["status"] == "valid"
 
 
+def test_a_checkpoint_resumes_and_serves_as_a_start(run):
+    np.save("hard.npy", np.random.default_rng(0).normal(size=(21, 4)))
+    solve = "solve hard.npy --K 21 --set box"
+    stopped = run(f"{solve} --search local --checkpoint run.ckpt", code=3)
+    assert run("verify run.ckpt --data hard.npy --K 21 --set box")["upper"] == stopped["upper"]
+    done = run(f"{solve} --checkpoint run.ckpt --certificate proof.npz")
+    for start in ("run.ckpt", "proof.npz"):  # With no time, only the earlier work can make it optimal.
+        assert run(f"{solve} --start {start} --time-limit 0")["upper"] == done["upper"]
+    saved = Path("run.ckpt").read_bytes()
+    assert "run.ckpt" in run("solve hard.npy --K 21 --set ball --checkpoint run.ckpt", code=2)["error"]
+    assert Path("run.ckpt").read_bytes() == saved
+
+
+@pytest.mark.parametrize(("text", "option"), [("b,a\n-1,0.5", ""), ("0.5\n-1", ""), ("0,1\n0.5,-1", "--start-header")])
+def test_a_point_reaches_the_solve_as_its_start(run, monkeypatch, text, option):
+    Path("point.csv").write_text(text)
+    starts, solve = [], exactfl.Problem.solve
+
+    def watched(problem, **settings):
+        starts.append(problem.as_point(settings["start"]).tolist())
+        return solve(problem, **settings)
+
+    monkeypatch.setattr(exactfl.Problem, "solve", watched)
+    run(f"{SOLVE} --set box --start point.csv {option}")
+    assert starts == [[0.5, -1]]
+
+
 def test_invalid_certificates(run):
     run(f"{SOLVE} --set box --certificate proof.npz")
     np.save("other.npy", Y + 1)
@@ -285,6 +312,8 @@ def test_text_puts_the_bounds_first_and_shortens_long_vectors(run, capsys):
         ("verify absent.npz", "absent.npz"),
         (f"{SOLVE} --set box --tol nan", "tol"),
         (f"{SOLVE} --set box --bounds matrix.txt", "--facets"),
+        (f"{SOLVE} --set box --start data.csv", "7 points"),
+        (f"{SOLVE} --set box --start-header", "go with --start"),
         (f"{SOLVE} --set box --columns c", "no column 'c'"),
         (f"{SOLVE} --set box --certificate absent/proof.npz", "folder"),
         (f"{SOLVE} --metric data.csv", "data.csv: metric must be square"),
@@ -301,6 +330,9 @@ def test_an_output_never_replaces_an_input(run):
     for target in ("data.csv", "./matrix.txt", "link.npz"):
         assert "overwrite" in run(f"{SOLVE} --facets matrix.txt --certificate {target}", code=2)["error"]
     assert "overwrite" in run("audit proof.npz data.csv --certificate proof.npz", code=2)["error"]
+    assert "overwrite" in run(f"{SOLVE} --set box --checkpoint link.npz", code=2)["error"]
+    assert "overwrite" in run(f"{SOLVE} --set box --checkpoint new --certificate ./new", code=2)["error"]
+    assert "overwrite" in run(f"{SOLVE} --set ball --start proof.npz --certificate proof.npz", code=2)["error"]
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
 
 

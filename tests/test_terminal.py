@@ -57,14 +57,16 @@ def watch(screen):
     ids=["ctrl-c", "a background job under timeout"],
 )
 def test_a_bar_shows_and_a_signal_keeps_the_proof_so_far(tmp_path, signals, sigint):
-    with hard_solve(tmp_path, "--certificate", "proof.npz", "--time-limit", "60", sigint=sigint) as (process, screen):
+    saving = ["--certificate", "proof.npz", "--checkpoint", "run.ckpt"]
+    with hard_solve(tmp_path, *saving, "--time-limit", "60", sigint=sigint) as (process, screen):
         assert BAR.search(watch(screen))
         for number in signals:
             process.send_signal(number)
         report = json.loads(process.communicate(timeout=PATIENCE)[0])
     assert (process.returncode, report["status"]) == (130, "interrupted")
-    claim = exactfl.verify(tmp_path / "proof.npz", X=np.load(tmp_path / "hard.npy"))
-    assert (claim.lower, claim.upper) == (report["lower"], report["upper"])
+    for name in ("proof.npz", "run.ckpt"):
+        claim = exactfl.verify(tmp_path / name, X=np.load(tmp_path / "hard.npy"))
+        assert (claim.lower, claim.upper) == (report["lower"], report["upper"])
 
 
 def test_the_bar_can_be_turned_off(tmp_path):

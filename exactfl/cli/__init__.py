@@ -15,6 +15,7 @@ from typing import Any
 
 from exactfl.cli import commands
 from exactfl.cli.arguments import build_parser
+from exactfl.cli.inputs import check_files
 from exactfl.cli.output import Report, as_json, as_text
 from exactfl.errors import ExactFLError, ExactFLWarning, InvalidArgument, InvalidCertificate
 
@@ -105,6 +106,7 @@ def _sigterm_as_ctrl_c() -> Iterator[None]:
 def _run(argv: Sequence[str]) -> Report:
     try:
         options = build_parser().parse_args(argv)
+        check_files(options)
         return getattr(commands, options.command)(options)
     except KeyboardInterrupt:
         return {"status": "interrupted", "error": "Interrupted before there was anything to report."}

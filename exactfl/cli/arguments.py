@@ -44,6 +44,9 @@ def _add_solve(command: ArgumentParser) -> None:
     command.add_argument("--exact", action="store_true", help="also find the optimum in rationals")
     command.add_argument("--solver", metavar="NAME", help="a cvxpy solver to use in place of HiGHS")
     command.add_argument("--progress", action=BooleanOptionalAction, help="default: a bar on long work at a terminal")
+    command.add_argument("--start", type=Path, metavar="FILE", help="begin from this certificate, or this one point")
+    command.add_argument("--checkpoint", type=Path, metavar="FILE", help="save as it goes, and resume if it is there")
+    _add_layout(command, "start-")
     _add_search(command, tol=1e-9)
     _add_problem(command, "the problem", needs_set=True)
 
@@ -89,8 +92,8 @@ def _add_problem(command: ArgumentParser, title: str, needs_set: bool) -> None:
 
     group = command.add_argument_group(
         "reading the data",
-        "All but --drop-incomplete have twins for the set's file and for the bounds, such as --set-header, "
-        "--no-set-header and --bounds-skip-lines.",
+        "All but --drop-incomplete have twins for every other file, such as --set-header, --no-set-header, "
+        "--bounds-skip-lines and --start-columns.",
     )
     group.add_argument("--drop-incomplete", action="store_true", help="drop rows with missing values, and count them")
     for prefix in ("", "set-", "bounds-"):

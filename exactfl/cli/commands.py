@@ -10,7 +10,7 @@ import exactfl
 from exactfl.analysis.subject import check_data_and_set
 from exactfl.analysis.verification import claim_of
 from exactfl.certificate.format.objectives import TRIMS, objective_of
-from exactfl.cli.inputs import check_output, read_data, read_estimates, read_set
+from exactfl.cli.inputs import read_data, read_estimates, read_set, read_start
 from exactfl.cli.output import Report
 from exactfl.cli.tables import FileMatrix
 from exactfl.sets import SymmetricSet, from_description
@@ -20,14 +20,14 @@ def solve(options: Namespace) -> Report:
     """Minimise H on the rows of a file."""
     if options.K is None and options.blocks is None:
         raise exactfl.InvalidArgument("Give --K, the number of blocks, or --blocks, the column of block labels.")
-    check_output(options)
     table = read_data(options)
     assert table is not None
     S = read_set(options, table.values.shape[1], table.names)
     assert S is not None
     problem = _problem(options, table, S)
-    settings = _pick(options, "tol", "time_limit", "threads", "solver", "search", "exact", "progress")
-    result = _so_far(lambda: problem.solve(**settings))
+    settings = _pick(options, "tol", "time_limit", "threads", "solver", "search", "exact", "progress", "checkpoint")
+    start = read_start(options, problem.d, table.names)
+    result = _so_far(lambda: problem.solve(start=start, **settings))
     return (
         {"status": result.status, "columns": table.names}
         | _pick(result, "mu", "lower", "upper", "gap", "exact_mu", "exact_value")
@@ -70,7 +70,6 @@ def verify(options: Namespace) -> Report:
 
 def audit(options: Namespace) -> Report:
     """Prove how far the estimates in a file are from the minimum that a certificate bounds."""
-    check_output(options)
     certificate = exactfl.Certificate.load(options.proof)
     d, names = _coordinates(certificate)
     estimates = read_estimates(options, d, names)

@@ -29,6 +29,8 @@ SET_FILES = {
     "metric": "Q, for the ellipsoid whose squared norm is x'Qx",
     "finite": "V, for its rows and their negatives, without their hull",
 }
+SIDE_FILES = ("bounds", "start")  # Each has its own copy of the options for reading a table.
+_ZIP_MAGIC = b"PK\x03\x04"
 _DEFAULT_NAME = re.compile(r"(?:V|X|x|Var|Column)?(\d+)")  # As R, Julia and MATLAB number rows and columns.
 
 
@@ -50,8 +52,6 @@ def read_set(options: Namespace, d: int, names: Sequence[str] | None) -> Symmetr
         raise InvalidArgument("--bounds goes with --facets.")
     if kind is None and (options.rank is not None or _layout(options, "set-") != Layout("set-")):
         raise InvalidArgument("--rank and the --set-… options go with a set that is read from a file.")
-    if not options.bounds and _layout(options, "bounds-") != Layout("bounds-"):
-        raise InvalidArgument("The --bounds-… options go with --bounds.")
     if options.set:
         return NAMED_SETS[options.set](d)
     if kind is None:
@@ -77,28 +77,49 @@ def read_set(options: Namespace, d: int, names: Sequence[str] | None) -> Symmetr
 
 
 def read_estimates(options: Namespace, d: int, names: Sequence[str] | None) -> Any:
-    """An estimate in each row. A single column of d numbers, as R and numpy write a vector, is one estimate."""
-    table = read_table(options.estimates, _layout(options), expected=names or ())
+    """An estimate in each row."""
+    return _read_points(options.estimates, _layout(options), d, names).labelled()
+
+
+def read_start(options: Namespace, d: int, names: Sequence[str] | None) -> Any:
+    """The path of a certificate, or the one point in a table."""
+    from exactfl.certificate.format.container import JOURNAL_MAGIC
+
+    if options.start is None:
+        return None
+    with options.start.open("rb") as stream:
+        if stream.read(len(JOURNAL_MAGIC)).startswith((JOURNAL_MAGIC, _ZIP_MAGIC)):
+            return options.start
+    points = _read_points(options.start, _layout(options, "start-"), d, names)
+    if len(points.values) > 1:
+        raise InvalidArgument(f"{options.start} has {len(points.values)} points, but --start takes one.")
+    return points.values[0] if points.names is None else points.labelled().iloc[0]
+
+
+def check_files(options: Namespace) -> None:
+    """Refuse, before any work, options for a file that is not given, and outputs that cannot or must not be written."""
+    for name in SIDE_FILES:
+        if hasattr(options, name) and not getattr(options, name) and _layout(options, f"{name}-") != Layout(f"{name}-"):
+            raise InvalidArgument(f"The --{name}-… options go with --{name}.")
+    paths = {name: path for name, path in vars(options).items() if isinstance(path, Path)}
+    for output in [name for name in ("certificate", "checkpoint") if name in paths]:
+        target = paths.pop(output)
+        if not target.resolve().parent.is_dir() or (target.exists() and not target.is_file()):
+            raise InvalidArgument(f"--{output} must name a file in a folder that exists, not {target}.")
+        for path in paths.values():
+            if target.resolve() == path.resolve() or (target.exists() and path.exists() and target.samefile(path)):
+                raise InvalidArgument(f"--{output} {target} would overwrite {path}. Choose another name.")
+
+
+def _read_points(path: Path, layout: Layout, d: int, names: Sequence[str] | None) -> FileMatrix:
+    """A point in each row. A single column of d numbers, as R and numpy write a vector, is one point."""
+    table = read_table(path, layout, expected=names or ())
     values, labels = table.values, table.names
     if d > 1 and values.shape == (d, 1):
         values, labels = values.T, table.row_names
     if values.shape[1] != d:
-        raise InvalidArgument(
-            f"{options.estimates} has {len(values)} rows of {values.shape[1]} numbers, but an estimate has {d}."
-        )
-    return FileMatrix(values, _own_names(labels, names) if d > 1 else None).labelled()
-
-
-def check_output(options: Namespace) -> None:
-    """Refuse, before any work, a certificate that could not be saved or that would replace an input."""
-    target = options.certificate
-    if target is None:
-        return
-    if not target.resolve().parent.is_dir() or (target.exists() and not target.is_file()):
-        raise InvalidArgument(f"--certificate must name a file in a folder that exists, not {target}.")
-    for name, path in vars(options).items():
-        if name != "certificate" and isinstance(path, Path) and target.exists() and target.samefile(path):
-            raise InvalidArgument(f"--certificate {target} would overwrite the input {path}. Choose another name.")
+        raise InvalidArgument(f"{path} has {len(values)} rows of {values.shape[1]} numbers, but an estimate has {d}.")
+    return FileMatrix(values, _own_names(labels, names) if d > 1 else None)
 
 
 def _layout(options: Namespace, prefix: str = "") -> Layout:
