@@ -50,6 +50,7 @@ def test_the_bound_is_above_brute_force_and_comes_down_to_it(name, objective, tm
     assert value * (1 - 1e-7) <= nearest(radius) <= value * 1.1
     certificate_of(view, radius, tree).save(tmp_path / "proof")
     assert exactfl.verify(tmp_path / "proof").upper == nearest(radius)
+    exactfl.verify(certificate_of(view, *searched(view, 1e6)), checker="reference")
     with pytest.raises(InvalidCertificate, match="does not reach"):
         exactfl.verify(certificate_of(view, nearest(radius) * 0.998, tree))
 
@@ -100,10 +101,11 @@ HONEST = [
 
 
 @pytest.mark.parametrize("options", HONEST)
-def test_a_witness_by_hand_proves_its_radius_and_no_less(options):
-    assert exactfl.verify(line(**options)).upper == 1.3334
-    with pytest.raises(InvalidCertificate, match="does not reach"):
-        exactfl.verify(line(radius=1.3333, **options))
+@pytest.mark.parametrize("checker", ["compiled", "reference"])
+def test_a_witness_by_hand_proves_its_radius_and_no_less(options, checker):
+    assert exactfl.verify(line(**options), checker=checker).upper == 1.3334
+    with pytest.raises(InvalidCertificate, match=r"does not reach|reference checker rejects"):
+        exactfl.verify(line(radius=1.3333, **options), checker=checker)
 
 
 FORGERIES = [
@@ -133,6 +135,8 @@ FORGERIES = [
 def test_forgeries_are_rejected(reason, options):
     with pytest.raises(InvalidCertificate, match=reason):
         exactfl.verify(line(**options))
+    with pytest.raises(InvalidCertificate):
+        exactfl.verify(line(**options), checker="reference")
 
 
 def test_a_leaf_is_checked_with_its_own_marks():

@@ -7,6 +7,7 @@ import json
 import math
 import re
 import struct
+import traceback
 import zipfile
 from collections import deque
 from fractions import Fraction
@@ -32,7 +33,8 @@ def check(file):
     except (AttributeError, NameError):  # Mistakes here, and not in the file.
         raise
     except Exception as error:  # A missing key or word, a wrong type, a NaN: all are rejections.
-        raise Rejected(repr(error)) from error
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == __file__]
+        raise Rejected(f"{error!r} at the lines {lines} of reference.py") from error
 
 
 def need(condition):
@@ -113,9 +115,23 @@ def root(x):
     return Fraction(square and math.isqrt(square - 1) + 1, x.denominator << 512)
 
 
+def identity(size):
+    return [[Fraction(i == j) for j in range(size)] for i in range(size)]
+
+
+def quadratic_form(weights, rows):
+    """Return the matrix of Σ weight·<row, v>²."""
+    return [combine([w * x for w, x in zip(weights, axis, strict=True)], rows) for axis in zip(*rows, strict=True)]
+
+
+def within_caps(n, kept, free, missing, largest):
+    """Do the weights of every choice sum to n times the largest? The lightest takes the least of the free ones."""
+    return n == 1 or n * largest <= sum(kept) + sum(sorted(free)[:missing])
+
+
 def inverse(matrix, definite=False):
     size = len(matrix)
-    rows = [[*row, *(Fraction(i == j) for j in range(size))] for i, row in enumerate(matrix)]
+    rows = [[*row, *unit] for row, unit in zip(matrix, identity(size), strict=True)]
     for j in range(size):
         need(len(rows[j]) == 2 * size and (rows[j][j] > 0 or not definite))
         pivot = rows.pop(next(i for i in range(j, size) if rows[i][j]))
@@ -140,6 +156,7 @@ class Checker:
             need(all(type(name) in (str, int) for name in claim["columns"]))
         need("blocks.npy" not in members or all(k < K for k in self.array("blocks", "<u4", 1)))
         b, basis = self.array("bounds", "<f8", 1), self.array("basis", "<i8", 1)
+        self.basis = basis
         need(len({integer(i, 0, p - 1) for i in basis}) == len(basis))
         self.f = p if self.kind == "facets" else 0
         need(len(b) == self.f and all(x > 0 for x in b))
@@ -243,8 +260,53 @@ class Checker:
         if rule == "nearby":
             source, _, value = earlier[integer(proof["source"], 0, len(earlier) - 1)]
             return value + self.norm(minus(mu, source))
-        need(rule == "tree" and self.kind != "finite")
+        need(self.kind != "finite")
+        if rule == "spectral" and self.version > 1:
+            return self.spectral(z, number(proof["value"]), proof)
+        need(rule == "tree")
         return Tree(self, z, proof, len(earlier)).bound()
+
+    def spectral(self, z, r, proof):
+        witnesses, pending = deque(self.listed(proof["witnesses"], 2)), [[FREE if self.t else KEPT] * self.K]
+        for k in self.listed(proof["branches"], 1, whole):
+            marks = pending.pop()
+            if k == -1:
+                self.spectral_leaf(z, r, marks, witnesses.popleft())
+                continue
+            need(k >= 0 and marks[k] == FREE)
+            for mark, most in (DROPPED, self.t), (KEPT, self.K - self.t):
+                child = [*marks[:k], mark, *marks[k + 1 :]]
+                pending.append([x or -mark for x in child] if child.count(mark) == most else child)
+        need(r > 0 and not pending and not witnesses)
+        return r
+
+    def spectral_leaf(self, z, r, marks, witness):
+        K, m, (nu, kappa, *rest) = self.K, self.K - self.t, witness
+        a, lam, shares = rest[:K], rest[K : 2 * K], rest[2 * K :]
+        need(len(rest) == 2 * K + self.f and all(abs(x) <= 2**100 and x == float(x) for x in witness))
+        need(min(kappa, *rest[K:], *filter(None, a)) >= 2**-100)
+        kept, free = ([k for k in range(K) if marks[k] == mark] for mark in (KEPT, FREE))
+        need(within_caps(K - 2 * self.t, [a[k] for k in kept], [a[k] for k in free], m - len(kept), max(a)))
+        harmonic = sum(1 / lam[k] for k in free)
+        centre = combine([a[k] / lam[k] / harmonic if k in free else 0 for k in range(K)], z)
+        f = [combine([a[k], -1], [z[k], centre]) for k in range(K)]
+        beta = [Fraction(1, 2) + (nu - a[k]) / lam[k] if k in free else int(k in kept) for k in range(K)]
+        c = 2 * m * nu + 2 * sum(a[k] - nu for k in kept) - sum(lam[k] * beta[k] ** 2 for k in free)
+        rows = [combine([m, *beta], [centre, *f]), *(f[k] for k in free)]
+        weights, limit = [1 / kappa, *(1 / lam[k] for k in free)], r * r * (c - kappa)
+        need(limit > 0)
+        if self.kind == "vertices":
+            need(all(dot(weights, [x * x for x in times(rows, v)]) <= limit for v in self.M))
+            return
+        if self.kind == "facets":
+            unit = quadratic_form([share / sum(shares) for share in shares], self.facets)
+        elif self.kind == "factor":
+            unit, rows = identity(self.p), [times(self.M, row) for row in rows]
+        else:
+            unit = [[self.M[i][j] for j in self.basis] for i in self.basis]
+            rows = [times([self.M[i] for i in self.basis], row) for row in rows]
+        form = quadratic_form(weights, rows)
+        inverse([combine([limit, -1], pair) for pair in zip(unit, form, strict=True)], definite=True)
 
 
 class Tree:
@@ -270,7 +332,7 @@ class Tree:
     def bound(self):
         self.subsets, self.cells = queues = deque(), deque()
         if self.e and self.chunks[0][0] == 1:
-            for axis in ([Fraction(i == j) for j in range(self.e)] for i in range(self.e)):
+            for axis in identity(self.e):
                 self.cells += [([s * x for x in axis], [1 - x for x in axis]) for s in (1, -1)]
         else:
             self.subsets.append([FREE] * self.K)
@@ -438,7 +500,7 @@ class Tree:
         missing, held = self.K - self.t - len(kept), sum(omega[k] for k in kept)
         need(problem.kind in ("factor", "metric") and length == 2 + len(codes) and min(scales) > 0)
         need(1 <= missing <= len(free) and not any(codes[k][1] for k in kept))
-        need(self.n == 1 or self.n * max(omega.values()) <= held + sum(sorted(omega[k] for k in free)[:missing]))
+        need(within_caps(self.n, [held], [omega[k] for k in free], missing, max(omega.values())))
         # Where the free b_k sum to `missing`, the constant 1 is linear in them, so q(b) is a quadratic form.
         centre = combine([omega[k] / missing if k in kept else 0 for k in range(self.K)], self.z)
         rows = [combine([1 / self.r, omega[k] / self.r], [centre, self.z[k]]) for k in free]

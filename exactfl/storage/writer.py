@@ -56,7 +56,7 @@ class _Encoder:
         self.members[f"{name}.npy"] = [_header(dtype, array.shape), np.asarray(array, dtype)]
 
     def numbers(self, array: np.ndarray, dtype: str = FLOATS) -> Any:
-        if array.dtype == object or array.size <= MOST_LISTED:
+        if array.dtype == object or (array.size <= MOST_LISTED and np.isfinite(array).all()):
             return _text(array) if dtype == FLOATS else array.tolist()
         if id(array) not in self._slices:
             self._slices[id(array)] = {"start": self._sizes[dtype], "shape": array.shape}
