@@ -39,6 +39,7 @@ LONG_SECONDS = 3600.0  # A proof that looks longer earns a warning.
 
 # Earlier work.
 MOST_RESUMED_GROWTH = 1.02  # At a radius much larger than a saved tree's, a new tree is shorter than the rest of it.
+FIRST_CLIMBS = 6  # To compare a hinted point with the usual start.
 MOST_HINT_ENTRIES = 1 << 21  # In the cuts that a certificate keeps.
 MOST_SLICES = 100  # A tree that a later run can finish gets the time, unless it would take more runs than this.
 LOOSE_SHARE = 0.05  # What looser proofs then get.

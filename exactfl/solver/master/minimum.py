@@ -56,20 +56,25 @@ class MinimumMaster:
     def centre(self) -> np.ndarray:
         return floats(self.bundle.cuts.point_of(self.bundle.x, rounded=True))
 
-    def _add_first_cuts(self) -> None:
-        self.bundle.climb(self.bundle.x, self.bundle.cuts.axes, ascend=False)
-        self.bundle.explore(self.effort / 4)
-        self._rescale(self.bundle.cuts.view, self.bundle.model.value_of(self.bundle.level))
+    def _add_first_cuts(self, known: np.ndarray | None = None) -> None:
+        """Known normalised directions take the place of a first search."""
+        bundle = self.bundle
+        bundle.climb(bundle.x, bundle.cuts.axes, ascend=False)
+        if known is not None and len(known):
+            bundle.climb(bundle.x, bundle.model.from_native(known), ascend=False)
+        else:
+            bundle.explore(self.effort / 4)
+        self._rescale(bundle.cuts.view, bundle.model.value_of(bundle.level))
 
-    def begin_near(self, mu: np.ndarray, directions: np.ndarray) -> None:
-        """Add the cuts that some normalised directions lead to, and move to mu unless the cuts show it to be worse."""
-        self._add_first_cuts()
+    def begin_near(self, mu: np.ndarray, known: np.ndarray) -> None:
+        """Move to mu, unless the cuts show it to be worse than the present point."""
+        self._add_first_cuts(known)
         bundle, cuts = self.bundle, self.bundle.cuts
-        x, starts = cuts.locate(mu), bundle.model.from_native(directions)
-        is_near = np.isfinite(x).all() and cuts.level(x) <= 2 * bundle.level
-        bundle.climb(x if is_near else bundle.x, np.vstack([starts, bundle.highest_directions()]))
-        if is_near and cuts.level(x) <= bundle.level:
-            bundle.x = x
+        if np.isfinite(x := cuts.locate(mu)).all() and cuts.level(x) <= 2 * bundle.level:
+            for point in (x, bundle.x):
+                bundle.climb(point, cuts.directions[cuts.highest(point, tuning.FIRST_CLIMBS)])
+            if cuts.level(x) <= bundle.level:
+                bundle.x = x
 
     def _settle(self, effort: float, budget: float) -> bool:
         """Alternate descent and wide search until the search finds nothing higher. False if the budget ends first."""
