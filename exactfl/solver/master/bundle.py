@@ -18,7 +18,7 @@ from exactfl.search.local.iterated import SLICE, local_maxima
 from exactfl.search.wide import search_widely
 from exactfl.solver import tuning
 from exactfl.solver.master.cuts import Cuts
-from exactfl.solver.master.steps import proximal_step, valley_move
+from exactfl.solver.master.steps import ProximalSteps, valley_move
 from exactfl.solver.run import Run
 
 
@@ -47,7 +47,7 @@ class Bundle:
         self.x = np.zeros(cuts.dimension)
         self.support, self.weights = np.zeros(0, np.int64), np.zeros(0)
         self._seed = 0
-        self._step_size = 1.0
+        self._steps, self._step_size = ProximalSteps(cuts.dimension), 1.0
         self._hessian: np.ndarray | None = None
 
     @property
@@ -123,14 +123,14 @@ class Bundle:
             if level <= self.noise or self.run.work > end:
                 return
             if cuts.compact():
-                self.support = self.support[:0]
-            try:
-                step = proximal_step(cuts.slopes, cuts.values(self.x), self.support, self._hessian, self._step_size)
-            except (RuntimeError, ValueError, np.linalg.LinAlgError):
+                self.support, self.weights = self.support[:0], self.weights[:0]
+                self._steps.forget()
+            step = self._steps.take(cuts.planes, cuts.values(self.x), self.support, self._hessian, self._step_size)
+            if not (len(step.support) and np.isfinite(step.move).all()):
                 return
             self.support, self.weights = step.support, step.weights
             self.run.rounds += 1
-            self.run.spend(1e5 + 4 * cuts.dimension**3)
+            self.run.spend(1e5 + self._steps.projection.work + 4 * cuts.dimension**3 * (self._hessian is not None))
             shortfall = self.shortfall(self.support, self.weights)
             progress.note(level, shortfall)
             patience = 15 if progress.least_shortfall < 1e-5 * level + 64 * self.noise else 100
@@ -164,7 +164,8 @@ class Bundle:
         if (values > self.level / 2).all():  # Far below the level, a face's curvature misleads.
             hessian = curvature(self.model.arrays, self.cuts.directions[active], values, self.weights)
             basis = self.cuts.basis
-            self._hessian = hessian if basis is None else basis.T @ hessian @ basis
+            if np.isfinite(hessian).all():
+                self._hessian = hessian if basis is None else basis.T @ hessian @ basis
 
     def witness(self) -> LowerBound:
         """The active cuts with their weights, and about what they should prove."""

@@ -7,6 +7,7 @@ import numpy as np
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.heights import exact_trimmed_means
 from exactfl.numerics.rationals import Rational, enclose, exactly, floats
+from exactfl.numerics.singles import padded
 from exactfl.runtime.deadline import tick
 from exactfl.search.chart import Chart
 from exactfl.search.oracles.exact import ExactOracle
@@ -21,18 +22,25 @@ class Cuts:
         self.basis = chart.basis if model.basis is None else None
         self.dimension = model.width if self.basis is None else self.basis.shape[1]
         self.count = 0
-        self._rows = np.empty((64, model.width + self.dimension + 1))
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self._planes, self._heights = np.zeros((64, padded(self.dimension + 2))), np.zeros(64)
+        self._directions = np.zeros((64, 0 if self.basis is None else model.width))  # Else they are the slopes.
         self._numbers: dict[float | tuple[str, ...], int] = {}
         self._fingerprint = np.sqrt(np.arange(2.0, self.dimension + 2))
         self.exact: dict[int, np.ndarray] = {}
 
     @property
     def directions(self) -> np.ndarray:
-        return self._rows[: self.count, : self.model.width]
+        return self.slopes if self.basis is None else self._directions[: self.count]
 
     @property
     def slopes(self) -> np.ndarray:
-        return self._rows[: self.count, self.model.width : -1]
+        return self._planes[: self.count, : self.dimension]
+
+    @property
+    def planes(self) -> np.ndarray:
+        """Padded rows (slope, −1)."""
+        return self._planes[: self.count]
 
     @property
     def axes(self) -> np.ndarray:
@@ -41,7 +49,12 @@ class Cuts:
         return np.vstack([axes, -axes])
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        return self._rows[: self.count, -1] + self.slopes @ x
+        """They are asked for many times at one point, so the last are kept, and must not be written to."""
+        if self._last is None or self._last[0] is not x:
+            self._last = x, self._heights[: self.count] + self.slopes @ x
+        elif (known := len(self._last[1])) < self.count:
+            self._last = x, np.concatenate([self._last[1], self._heights[known : self.count] + self.slopes[known:] @ x])
+        return self._last[1]
 
     def level(self, x: np.ndarray) -> float:
         return float(self.values(x).max(initial=0.0))
@@ -51,7 +64,8 @@ class Cuts:
 
     def highest(self, x: np.ndarray, count: int) -> np.ndarray:
         values = self.values(x)
-        order = np.argsort(-values)[:count]
+        order = np.argpartition(-values, count)[:count] if len(values) > 8 * count else np.arange(len(values))
+        order = order[np.argsort(-values[order])[:count]]
         return order[values[order] > -1e99]
 
     def shift_of(self, x: np.ndarray) -> np.ndarray:
@@ -85,30 +99,39 @@ class Cuts:
         self.model.moved(self.shift_of(self.locate(view.mu)))
         return ExactOracle(view, self.model, tick)
 
-    def _append(self, rows: np.ndarray) -> None:
-        if self.count + len(rows) > len(self._rows):
-            self._rows = np.concatenate([self._rows, np.empty((self.count + len(rows), self._rows.shape[1]))])
-        self._rows[self.count : self.count + len(rows)] = rows
-        self.count += len(rows)
+    def _append(self, directions: np.ndarray, slopes: np.ndarray, heights: np.ndarray) -> None:
+        new = slice(self.count, self.count + len(heights))
+        if new.stop > len(self._heights):
+            arrays = self._directions, self._planes, self._heights
+            grown = (np.concatenate([old, np.zeros((new.stop, *old.shape[1:]))]) for old in arrays)
+            self._directions, self._planes, self._heights = grown
+        self._directions[new] = directions[:, : self._directions.shape[1]]
+        self._planes[new, : self.dimension], self._planes[new, self.dimension], self._heights[new] = (
+            slopes,
+            -1.0,
+            heights,
+        )
+        self.count = new.stop
 
-    def _as_rows(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> np.ndarray:
-        slopes = directions if self.basis is None else directions @ self.basis
-        return np.column_stack([directions, slopes, values - slopes @ x])
+    def _slopes_of(self, directions: np.ndarray) -> np.ndarray:
+        return directions if self.basis is None else directions @ self.basis
 
     def add(self, directions: np.ndarray, values: np.ndarray, x: np.ndarray) -> list[int]:
         """Add the directions that are new, given their values at x. Returns the numbers of them all."""
-        usable = np.abs(values) < 1e100
-        rows = self._as_rows(np.where(usable[:, None], directions, 0.0), np.where(usable, values, 0.0), x)
-        keys = (rows[:, self.model.width : -1] @ self._fingerprint + rows[:, -1]).round(13).tolist()
+        if not (usable := np.abs(values) < 1e100).all():
+            directions, values = np.where(usable[:, None], directions, 0.0), np.where(usable, values, 0.0)
+        slopes = self._slopes_of(directions)
+        heights = values - slopes @ x
+        keys = (slopes @ self._fingerprint + heights).round(13).tolist()
         fresh: list[int] = []
         numbers, known, reach = [], self.count, np.abs(x).sum()
-        for row, (key, value) in enumerate(zip(keys, rows[:, -1].tolist(), strict=True)):
+        for row, (key, value) in enumerate(zip(keys, heights.tolist(), strict=True)):
             number = self._numbers.get(key, -1)
-            if number < 0 or (number < known and value - 1e-14 * abs(value) > self._rows[number, -1] + 1e-15 * reach):
+            if number < 0 or (number < known and value - 1e-14 * abs(value) > self._heights[number] + 1e-15 * reach):
                 number = self._numbers[key] = known + len(fresh)
                 fresh.append(row)
             numbers.append(number)
-        self._append(rows[fresh])
+        self._append(directions[fresh], slopes[fresh], heights[fresh])
         return numbers
 
     def retire_stale(self, fresh: list[int], x: np.ndarray, noise: float) -> None:
@@ -127,26 +150,28 @@ class Cuts:
     def add_exact(self, coefficients: list[np.ndarray]) -> list[int]:
         """Add directions in S whose trimmed means only exact arithmetic gets right. Returns their numbers."""
         keys = [tuple(map(str, row)) for row in coefficients]
-        alive = {key for key in keys if key in self._numbers and self._rows[self._numbers[key], -1] > -1e99}
+        alive = {key for key in keys if key in self._numbers and self._heights[self._numbers[key]] > -1e99}
         if fresh := {key: row for key, row in zip(keys, coefficients, strict=True) if key not in alive}:
             stacked = np.array(list(fresh.values()), dtype=object)
             values = np.array([self.model.level_of(value) for value in exact_trimmed_means(self.view, stacked)])
             directions = self.model.from_native(self.view.geometry.native_of(stacked))
             self.exact.update(enumerate(fresh.values(), self.count))
             self._numbers.update({key: number for number, key in enumerate(fresh, self.count)})
-            self._append(self._as_rows(directions, np.clip(values, -1e100, 1e100), np.zeros(self.dimension)))
+            self._append(directions, self._slopes_of(directions), np.clip(values, -1e100, 1e100))
         return [self._numbers[key] for key in keys]
 
     def retire(self, numbers: np.ndarray) -> None:
-        self._rows[numbers, -1] = -1e100
+        self._heights[numbers], self._last = -1e100, None
 
     def compact(self) -> bool:
         """Remove the retired cuts if they are many. True if that renumbers the rest."""
-        alive = self._rows[: self.count, -1] > -1e99
+        alive = self._heights[: self.count] > -1e99
         if 2 * alive.sum() >= self.count:
             return False
         renumbered, self.count = (np.cumsum(alive) - 1).tolist(), int(alive.sum())
-        self._rows[: self.count] = self._rows[: len(alive)][alive]
+        for array in (self._directions, self._planes, self._heights):
+            array[: self.count] = array[: len(alive)][alive]
+        self._last = None
         self._numbers = {key: renumbered[number] for key, number in self._numbers.items() if alive[number]}
         self.exact = {renumbered[number]: cut for number, cut in self.exact.items() if alive[number]}
         return True

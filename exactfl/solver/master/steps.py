@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from exactfl.solver import tuning
+from exactfl.solver.master.projection import Projection
 
 
 class Step(NamedTuple):
@@ -16,35 +16,35 @@ class Step(NamedTuple):
     weights: np.ndarray
 
 
-def proximal_step(
-    slopes: np.ndarray, values: np.ndarray, support: np.ndarray, hessian: np.ndarray | None, size: float
-) -> Step:
-    """min ‖move‖² + (the model after it)², in units of the level: a least-distance problem, so one NNLS.
+class ProximalSteps:
+    """A step goes to the nearest point on or above the model from one that lies `size` levels below the present one.
 
-    The move is measured by the Hessian plus the identity over `size`.
+    That minimises the model plus the squared move, measured by the Hessian plus the identity over about `size`.
     """
-    level, dimension = values.max(), slopes.shape[1]
-    values = values / level
-    priority = values.copy()
-    priority[support] = np.inf
-    chosen = np.argsort(-priority)[: 3 * dimension + 30]
-    if hessian is None:
-        whiten = np.sqrt(size) * np.eye(dimension)
-    else:
-        bends, axes = np.linalg.eigh(hessian * level)
-        whiten = axes / np.sqrt(np.maximum(bends, 0.0) + 1 / size)
-    target = np.append(np.zeros(dimension + 1), 1.0)
-    for _ in range(4):  # Bring in the other cuts that the move would break.
-        whitened = slopes[chosen] @ whiten
-        matrix = np.vstack([whitened.T, np.ones(len(chosen)), np.maximum(values[chosen], -1e6)])
-        weights = nnls(matrix, target, maxiter=30 * len(chosen))[0]
-        move = whiten @ (weights @ whitened) / (matrix[-1] @ weights - 1)
-        after, support, weights = values + slopes @ move, chosen[weights > 0], weights[weights > 0]
-        broken = np.flatnonzero(after > after[chosen].max() + 1e-13)
-        if not len(broken):
-            break
-        chosen = np.concatenate([chosen, broken[np.argsort(-after[broken])[: dimension + 10]]])
-    return Step(move * level, support, weights / weights.sum())
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension, self.projection = dimension, Projection(dimension + 1)
+        self._is_warm = False
+
+    def forget(self) -> None:
+        self._is_warm = False
+
+    def take(
+        self, planes: np.ndarray, values: np.ndarray, support: np.ndarray, hessian: np.ndarray | None, size: float
+    ) -> Step:
+        """`planes` are the cuts' padded rows (slope, −1)."""
+        level, dimension, whiten = values.max(), self.dimension, None
+        if hessian is not None:
+            bends, axes = np.linalg.eigh(hessian * level)
+            whiten, planes = axes / np.sqrt(np.maximum(bends, 0.0) * size + 1), planes.copy()
+            planes[:, :dimension] = planes[:, :dimension] @ whiten
+        if hessian is not None or not self._is_warm:
+            self.projection.restart(support)
+        self._is_warm = hessian is None
+        excesses = np.maximum(values / level - 1, -1e6) + size
+        point, support, weights = self.projection.solve(planes, excesses, 2.0**-50 * max(size, 16))
+        move = point[:dimension] if whiten is None else whiten @ point[:dimension]
+        return Step(move * level, support[weights > 0], weights[weights > 0] / weights.sum())
 
 
 def valley_move(
