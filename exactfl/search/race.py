@@ -19,6 +19,7 @@ from exactfl.search.tasks import Prover
 from exactfl.storage.hints import Unfinished
 
 FIRST_TRIAL = 2e8  # A sample costs about a twentieth of this.
+_SOONER = 6  # Enumeration is sampled earlier, since it needs no more compiling.
 
 
 class RacedSearch(CompleteSearch):
@@ -29,7 +30,7 @@ class RacedSearch(CompleteSearch):
     ) -> None:
         super().__init__(make_prover(relaxed), workers, known)
         self.relaxed, self._make_prover = relaxed, make_prover
-        self._began, self._trial_after = 0.0, FIRST_TRIAL
+        self._began, self._trial_after = 0.0, FIRST_TRIAL / (_SOONER if relaxed else 1)
 
     def resume(self, saved: Unfinished, nodes: OpenNodes) -> None:
         super().resume(saved, nodes)

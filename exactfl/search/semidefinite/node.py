@@ -30,6 +30,7 @@ MASS, WEIGHT_STEP, DEFICIT, MATRIX = range(IS_LISTED + 1, IS_LISTED + 5)
 COUNT_DUAL, COUNT_EXCESS, PUSH = 0, RANK, 2 * RANK
 CAP, CAP_DUAL, PACE, VALUE, TOTAL, MEAN_STIFFNESS, MEAN_SQUARED_WEIGHT, SCALARS = range(3 * RANK, 3 * RANK + 8)
 
+_LONGEST_MOVE = 0.3  # A typical weight's first step, relative to the weight.
 _SHORTEST = 0.5  # The least length that a row is divided by, relative to the median.
 
 
@@ -91,6 +92,18 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values.astype(np.float32), posinf=0.0, neginf=0.0)
 
 
+def _weight_steps(correlations: np.ndarray, form: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Weights all move at once, so a block that resembles many others takes shorter steps.
+
+    Far from the blocks the value is nearly linear in the weights. Steps are then cut to the size of the weights.
+    """
+    crowding = (correlations**2).sum(axis=1)
+    steepest = np.linalg.eigvalsh(correlations / np.sqrt(np.outer(crowding, crowding)))[-1]
+    slopes = form @ mass
+    spread = np.median(np.abs(slopes - mass * (mass @ slopes) / (mass @ mass)))
+    return np.fmin(1 / (crowding * steepest), _LONGEST_MOVE * np.median(mass) / spread)
+
+
 @np.errstate(all="ignore")
 def first_table(gram: Gram) -> tuple[np.ndarray, np.ndarray]:
     """The table with the blocks in their own order, and the lengths that their rows were divided by."""
@@ -99,12 +112,10 @@ def first_table(gram: Gram) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.maximum(lengths, (_SHORTEST * np.median(lengths / gram.mass) + 1e-6) * gram.mass)
     correlations = np.clip(_finite(centred / np.outer(lengths, lengths)), -1.0, 1.0)
     np.fill_diagonal(correlations, 1.0)
-    # Weights all move at once, so a block that resembles many others takes shorter steps.
-    crowding = (correlations**2).sum(axis=1)
-    steepest = np.linalg.eigvalsh(correlations / np.sqrt(np.outer(crowding, crowding)))[-1]
     table = aligned(MATRIX + K + LANES, K)
-    table[MASS, :K], table[WEIGHT_STEP, :K] = _finite(gram.mass / lengths), 1 / (crowding * steepest)
-    table[MATRIX : MATRIX + K, :K] = _finite(-gram.form[:, :K] / np.outer(lengths, lengths) - np.eye(K))
+    mass, form = _finite(gram.mass / lengths), _finite(gram.form[:, :K] / np.outer(lengths, lengths))
+    table[MASS, :K], table[WEIGHT_STEP, :K] = mass, _weight_steps(correlations, form, mass)
+    table[MATRIX : MATRIX + K, :K] = -form - np.eye(K)
     table[DEFICIT, :K] = np.maximum(-table[MATRIX : MATRIX + K].diagonal(), 0.0)
     return table, lengths
 
