@@ -75,3 +75,10 @@ def test_a_missing_extra_gives_the_command_that_installs_it(monkeypatch, package
     monkeypatch.delitem(sys.modules, "exactfl.sklearn", raising=False)
     with pytest.raises(exactfl.MissingDependency, match=rf'pip install "\.\[{extra}\]"'):
         use()
+
+
+def test_a_solver_with_no_duals_is_refused(monkeypatch):
+    cvxpy = pytest.importorskip("cvxpy")
+    monkeypatch.setattr(cvxpy.constraints.Inequality, "dual_value", None)
+    with pytest.raises(exactfl.SolverError, match="returns no dual values"):
+        exactfl.solve(ROWS, BOX, 9, solver="CLARABEL")

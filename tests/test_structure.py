@@ -1,6 +1,7 @@
 """Which module may import which."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,17 @@ def package_of(module):
 @pytest.mark.parametrize("module", [module for module in FILES if package_of(module) == "certificate"])
 def test_the_checker_imports_nothing_of_the_solver(module):
     assert set(map(package_of, imports_of(module))) <= {"certificate", "errors", "numerics", "runtime"}
+
+
+def test_no_imports_form_a_circle():
+    order = TopologicalSorter({module: set(imports_of(module)) - {module} for module in FILES}).static_order()
+    assert set(order) == set(FILES)
+
+
+# Each may import only from those before it.
+LAYERS = ["errors", "numerics", "runtime", "data", "certificate", "storage", "backends", "sets", "search", "solver"]
+
+
+@pytest.mark.parametrize("module", [module for module in FILES if package_of(module) in LAYERS])
+def test_each_layer_imports_only_from_below(module):
+    assert set(map(package_of, imports_of(module))) <= set(LAYERS[: LAYERS.index(package_of(module)) + 1])
