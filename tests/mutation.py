@@ -23,6 +23,8 @@ REFUSALS = (
     "further from the frame",
     "a basis is singular",
     "coordinates overflow",
+    "hints for a later solve are damaged",
+    "the spectral proof does not reach",
     "past the limits on size",
 )
 FAILURES = ("crashed", "accepted by exactfl alone", "rejected by exactfl alone", "read differently", "false claim")

@@ -1,4 +1,4 @@
-"""The files in certificates/ are version 1 as it was first written. Add to them, and never remake them."""
+"""The files in certificates/ are each version as it was first written. Add to them, and never remake them."""
 
 import json
 from fractions import Fraction
@@ -18,9 +18,18 @@ BOUNDS = json.loads((FOLDER / "bounds.json").read_text())
 
 @pytest.mark.parametrize("name", sorted({*BOUNDS, *SAVED}))
 def test_both_checkers_prove_the_recorded_bounds(name):
-    claim = exactfl.verify(SAVED[name], threads=1)
+    (path,) = FOLDER.glob(f"{name}.*")
+    claim = exactfl.verify(path, threads=1)
     assert [claim.exact_lower, claim.exact_upper] == list(map(Fraction, BOUNDS[name]))
-    assert reference_checker.check(SAVED[name]) == mutation.claims_of(claim.certificate)
+    assert reference_checker.check(path) == mutation.claims_of(claim.certificate)
+
+
+def test_a_saved_checkpoint_resumes():
+    claim = exactfl.verify(FOLDER / "metric-unfinished.journal", threads=1)
+    closed = claim.certificate.hints.unfinished.tree.chunks.index
+    result = exactfl.Problem.from_block_means(claim.block_means, claim.S, claim.trim).solve(start=claim, threads=1)
+    assert result.status == "optimal"
+    assert result.certificate.points[0].upper.tree.chunks.index[: len(closed)].tolist() == closed.tolist()
 
 
 def test_they_use_every_set_rule_and_opcode():

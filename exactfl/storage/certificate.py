@@ -64,12 +64,15 @@ def read(path: str | os.PathLike[str]) -> tuple[Container, Certificate]:
 
 
 def _read_hints(reader: Reader, entry: dict[str, Any], number: int) -> Hints:
-    unfinished = None
-    if saved := entry["unfinished"]:
-        mu, tree = reader.vector(saved["mu"]), reader.tree(saved, number)
-        work = min(max(int(saved["float_work"]), 0), 1 << 62)
-        unfinished = Unfinished(mu, tree, work, bool(saved["exact_sides"]), bool(saved["relaxed"]))
-    return Hints(reader.vector(entry["centre"]), reader.matrix(entry["cuts"]), unfinished)
+    try:
+        unfinished = None
+        if saved := entry["unfinished"]:
+            mu, tree = reader.vector(saved["mu"]), reader.tree(saved, number)
+            work = min(max(int(saved["float_work"]), 0), 1 << 62)
+            unfinished = Unfinished(mu, tree, work, bool(saved["exact_sides"]), bool(saved["relaxed"]))
+        return Hints(reader.vector(entry["centre"]), reader.matrix(entry["cuts"]), unfinished)
+    except (InvalidCertificate, LookupError, TypeError, ValueError) as error:
+        raise InvalidCertificate(f"the hints for a later solve are damaged: {error!r:.200}") from error
 
 
 def trees_of(certificate: Certificate) -> list[Tree]:
