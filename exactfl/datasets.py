@@ -12,7 +12,7 @@ import numpy as np
 from exactfl.data.arrays import KeepsReadOnly, as_floats, as_matrix, as_vectors, read_only, refuse_masked
 from exactfl.data.covariance import covariance_root
 from exactfl.data.labels import Labels, labels_of, matching_order
-from exactfl.data.limits import MAX_DIMENSION, MAX_MAGNITUDE
+from exactfl.data.limits import MAX_BALL_DIMENSION, MAX_MAGNITUDE
 from exactfl.data.scalars import as_generator, as_integer, as_positive
 from exactfl.errors import InvalidArgument
 from exactfl.problem import Problem
@@ -230,7 +230,7 @@ _SETS: dict[str, Callable[[int, np.random.Generator], SymmetricSet]] = {
 def _generate(
     N: int, d: int, centre: Any, cov: Any, rng: Any, noise: Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
 ) -> Sample:
-    N, d = as_integer(N, "N", 1, _MAX_ROWS), as_integer(d, "d", 1, MAX_DIMENSION)
+    N, d = as_integer(N, "N", 1, _MAX_ROWS), as_integer(d, "d", 1, MAX_BALL_DIMENSION)
     centre = _as_vector(centre, "centre", d, labels_of(cov))
     root = None if cov is None else covariance_root(cov, d)
     rows = noise(as_generator(rng), (N, d))

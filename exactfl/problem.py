@@ -12,7 +12,6 @@ import numpy as np
 from exactfl.data.arrays import KeepsReadOnly, as_vectors, read_only
 from exactfl.data.blocks import TRIMMED_SHARES, average, labelled_blocks, shuffled_blocks, trim_of, trimmed_share
 from exactfl.data.labels import Labels, check_same_rows, first_named, is_frame
-from exactfl.data.limits import check_block_means
 from exactfl.data.outliers import warn_if_spoiled
 from exactfl.data.rows import Rows, is_dask
 from exactfl.data.scalars import as_integer
@@ -76,9 +75,8 @@ class Problem(KeepsReadOnly):
         share = trimmed_share(objective)
         X, labels = _split_off_labels(X, blocks)
         rows = Rows.of(X)
-        (N, d), S = rows.array.shape, set_for(S, rows)
+        N, S = len(rows.array), set_for(S, rows)
         blocks, K = _given_blocks(N, K, labels)
-        check_block_means(K, d)
         S.check_blocks(K)
         if blocks is None:
             blocks = shuffled_blocks(N, K, rng)

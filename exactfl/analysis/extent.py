@@ -63,7 +63,7 @@ class Reach(NamedTuple):
 
 def _step_seconds(view: View) -> float:
     """A rough cost of the steps that cannot be cut short: a pivot, and the proof of a bound."""
-    rank = len(view.geometry.description.basis)
+    rank = view.geometry.rank
     return _PIVOT_SECONDS * rank**4 + _PRODUCT_SECONDS * rank * view.block_means.size
 
 
@@ -237,7 +237,7 @@ def _is_visible(view: View, v: np.ndarray) -> bool:
     """Whether v is in the span of S, exactly."""
     description = view.geometry.description
     spanning = description.matrix[description.basis]
-    if len(spanning) == len(v):
+    if view.geometry.rank == len(v):
         return True
     joined = np.vstack([spanning, v])
     return modular_rank(joined) <= len(spanning) and matrix_of(joined).rank() == len(spanning)

@@ -71,7 +71,8 @@ def beyond_axes(view: View, minimum: LowerBound, cuts: np.ndarray) -> tuple[np.n
 def rounded_from_solve(view: View, minimum: LowerBound, cuts: np.ndarray) -> np.ndarray:
     """The same in floats, and then the axes, which are the least likely to be high."""
     proving, high = beyond_axes(view, minimum, cuts)
-    return np.vstack([floats(proving), high, view.geometry.axes()])
+    is_wide = view.geometry.smooth and view.geometry.rank > view.K  # Then most axes miss the span of the blocks.
+    return np.vstack([floats(proving), high, *([] if is_wide else [view.geometry.axes()])])
 
 
 def as_starts(geometry: Geometry, directions: np.ndarray) -> np.ndarray:

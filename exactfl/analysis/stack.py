@@ -62,7 +62,7 @@ class _Stack:
         self._shelf = Shelf()
         self._uppers = np.array([round_up(point.upper.value) for point in self.points])
         # Only for choosing a neighbour, so a finite set's basis can stand in for its many members.
-        to_native = geometry.map.high if geometry.convex else run.chart.project
+        to_native = geometry.float_map if geometry.convex else run.chart.project
         self._shifts = (np.vstack([floats(self.view.mu), mus]) - floats(self.view.mu)) @ to_native
 
     def _lower_bounds(self, known: np.ndarray, mus: np.ndarray) -> list[LowerBound]:

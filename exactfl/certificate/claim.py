@@ -45,7 +45,8 @@ def check_problem(proof: Proof) -> None:
     K, d = means.shape
     demand(0 <= 2 * proof.trim < K, "the trim leaves no block")
     matrix, basis = description.matrix, description.basis
-    demand(is_floats(matrix, None, d) and len(matrix), "the set's matrix is not finite floats with d columns")
+    fits = is_floats(matrix, None, d) and bool(len(matrix)) == GEOMETRIES[description.kind].has_matrix
+    demand(fits, "the set's matrix is not finite floats with d columns")
     facets = len(matrix) if GEOMETRIES[description.kind].has_bounds else 0
     demand(is_floats(description.bounds, facets), "the set's bounds are malformed")
     demand(is_indices(basis, len(matrix)) and len(set(basis.tolist())) == len(basis), "the set's basis is malformed")

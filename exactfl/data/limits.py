@@ -7,6 +7,8 @@ from exactfl.errors import InvalidArgument
 MAX_BLOCKS = 200_000
 MAX_DIMENSION = 2_000
 MAX_BLOCK_MEAN_ENTRIES = 10_000_000
+MAX_BALL_DIMENSION = 4_000_000
+MAX_BALL_ENTRIES = 100_000_000  # Of the block means.
 MAX_POLYTOPE_ROWS = 2_000
 MAX_FACTOR_COLUMNS = 2_000
 MAX_GENERATOR_PROJECTIONS = 10_000_000  # The checker holds every block's product with every vertex or factor column.
@@ -20,7 +22,7 @@ def check_limit(what: str, size: int, limit: int) -> None:
         raise InvalidArgument(f"{what} is {size:,}, past the limit of {limit:,}.")
 
 
-def check_block_means(K: int, d: int) -> None:
+def check_block_means(K: int, d: int, most_entries: int = MAX_BALL_ENTRIES) -> None:
     check_limit("K, the number of blocks,", K, MAX_BLOCKS)
-    check_limit("d, the number of columns,", d, MAX_DIMENSION)
-    check_limit("K·d, the size of the block means,", K * d, MAX_BLOCK_MEAN_ENTRIES)
+    check_limit("d, the number of columns,", d, MAX_BALL_DIMENSION)
+    check_limit("K·d, the size of the block means,", K * d, most_entries)

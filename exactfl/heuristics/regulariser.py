@@ -12,7 +12,7 @@ from exactfl.data.arrays import is_diagonal
 from exactfl.heuristics.normalisation import Normalisation, lengths
 from exactfl.sets.base import Norm
 from exactfl.sets.compiled import ATOMIC, EUCLIDEAN, LARGEST, SUM, CompiledNorm, compiled_norm
-from exactfl.sets.ellipsoid import ProductLength
+from exactfl.sets.ellipsoid import Length, ProductLength
 from exactfl.sets.polyhedral import LeastCombination
 from exactfl.sets.rank import column_units
 from exactfl.sets.span import RowSpan
@@ -56,6 +56,11 @@ def _(norm: ProductLength) -> tuple[CompiledNorm, float]:
     return compiled_norm(EUCLIDEAN, rows.shape[1], rows / radius), radius
 
 
+@norm_within_ball.register
+def _(norm: Length) -> tuple[CompiledNorm, float]:
+    return compiled_norm(EUCLIDEAN, len(norm.span.basis)), 1.0
+
+
 @singledispatch
 def rounded(norm: Norm, centre: np.ndarray) -> Regulariser:
     """From the norm of S: coordinates on its span in which the penalty, S's gauge, has a ball of inradius about 1."""
@@ -77,6 +82,12 @@ def _(norm: LeastCombination, centre: np.ndarray) -> Regulariser:
 def _(norm: ProductLength, centre: np.ndarray) -> Regulariser:
     length = compiled_norm(EUCLIDEAN, len(norm.span.basis))
     return Regulariser(_round_span(norm.span, centre, smooth=True)[1], length, length)
+
+
+@rounded.register
+def _(norm: Length, centre: np.ndarray) -> Regulariser:
+    length = compiled_norm(EUCLIDEAN, len(centre))
+    return Regulariser(Normalisation.euclidean(centre), length, length)
 
 
 def _dual_norms(shape: np.ndarray | None, rank: int) -> tuple[CompiledNorm, CompiledNorm]:

@@ -16,10 +16,11 @@ class Chart:
     """
 
     def __init__(self, geometry: Geometry) -> None:
-        native, independent = geometry.map.high, geometry.description.basis
-        d, rank = len(native), len(independent)
+        native, independent, d, rank = geometry.float_map, geometry.description.basis, geometry.d, geometry.rank
         self.basis: np.ndarray | None = None
-        self.project = native
+        self.project, self.lift, self.ill_conditioned = native, native, False
+        if not geometry.has_matrix:
+            return
         if not geometry.convex:
             self.project = native[:, independent]
         elif rank < native.shape[1]:

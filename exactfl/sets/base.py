@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from exactfl.certificate.format.description import Kind, SetDescription
-from exactfl.data.arrays import as_vectors, is_diagonal, read_only
+from exactfl.data.arrays import as_vectors, read_only
 from exactfl.data.labels import Labels, matching_order
-from exactfl.data.limits import MAX_BLOCK_MEAN_ENTRIES, MAX_BLOCKS, MAX_DIMENSION, check_limit
+from exactfl.data.limits import MAX_BLOCK_MEAN_ENTRIES, MAX_BLOCKS, MAX_DIMENSION, check_block_means, check_limit
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
 from exactfl.sets.span import RowSpan
@@ -46,6 +46,7 @@ class Form:
         standard: The constructor that gives the identity matrix.
         rows_are: What the matrix's rows are to a user.
         most_projections: The limit on K times their number.
+        most_entries: The limit on K·d.
     """
 
     kind: Kind
@@ -53,6 +54,7 @@ class Form:
     standard: str
     rows_are: str = "rows of S"
     most_projections: int = sys.maxsize
+    most_entries: int = MAX_BLOCK_MEAN_ENTRIES
 
     def __post_init__(self) -> None:
         _FORMS[self.kind] = self
@@ -86,7 +88,7 @@ class SymmetricSet:
     @property
     def rank(self) -> int:
         """The dimension of the span of S. It is less than d if S is flat."""
-        return len(self.description.basis)
+        return len(self.support.span.basis)
 
     def norm(self, x: Any) -> Any:
         """‖x‖_S, the largest <v, x> over v in S, along the last axis."""
@@ -119,11 +121,12 @@ class SymmetricSet:
     @property
     def most_blocks(self) -> int:
         """The largest K that the limits allow with this set."""
-        by_rows = self._form.most_projections // len(self.description.matrix)
-        return min(MAX_BLOCKS, MAX_BLOCK_MEAN_ENTRIES // self.d, by_rows)
+        by_rows = self._form.most_projections // max(len(self.description.matrix), 1)
+        return min(MAX_BLOCKS, self._form.most_entries // self.d, by_rows)
 
     def check_blocks(self, K: int) -> None:
         """Refuse a number of blocks that is past a limit for this kind of set."""
+        check_block_means(K, self.d, self._form.most_entries)
         size = K * len(self.description.matrix)
         check_limit(f"K times the number of {self._form.rows_are}", size, self._form.most_projections)
 
@@ -132,7 +135,7 @@ class SymmetricSet:
 
     def __repr__(self) -> str:
         name, matrix = type(self).__name__, self.description.matrix
-        if is_diagonal(matrix) and (matrix.diagonal() == 1).all() and (self.description.bounds == 1).all():
+        if self.description.is_ball or (self.description.is_identity and (self.description.bounds == 1).all()):
             return f"{name}.{self._form.standard}({self.d})"
         flat = f", rank {self.rank}" if self.rank < self.d else ""
         return f"{name}({self._form.kind} {len(matrix)}×{self.d}{flat})"

@@ -9,13 +9,19 @@ import numpy as np
 
 from exactfl.data.arrays import as_matrix, as_numbers
 from exactfl.data.labels import Labels, labels_of, matching_order
-from exactfl.data.limits import MAX_DIMENSION, MAX_FACTOR_COLUMNS, MAX_GENERATOR_PROJECTIONS
+from exactfl.data.limits import (
+    MAX_BALL_DIMENSION,
+    MAX_BALL_ENTRIES,
+    MAX_DIMENSION,
+    MAX_FACTOR_COLUMNS,
+    MAX_GENERATOR_PROJECTIONS,
+)
 from exactfl.data.scalars import as_integer
 from exactfl.errors import InvalidArgument
-from exactfl.sets.base import Form, Norm, SymmetricSet, identity, own_copy
+from exactfl.sets.base import Form, Norm, SymmetricSet, own_copy
 from exactfl.sets.flat import AS_GIVEN, NEAR, flat_factor, suggestion
 from exactfl.sets.rank import semidefinite_factor
-from exactfl.sets.span import RowSpan, normalised
+from exactfl.sets.span import RowSpan, WholeSpace, normalised
 
 
 class Ellipsoid(SymmetricSet):
@@ -38,8 +44,10 @@ class Ellipsoid(SymmetricSet):
 
     @classmethod
     def ball(cls, d: int) -> Ellipsoid:
-        """The Euclidean unit ball."""
-        return cls(factor=identity(d).T)
+        """The Euclidean unit ball. It has no matrix, so d may be in the millions."""
+        S, length = cls.__new__(cls), Length(WholeSpace(d := as_integer(d, "d", 1, MAX_BALL_DIMENSION)))
+        S._define(_BALL, np.empty((0, d)), np.empty(0), None, norm=length, gauge=length)
+        return S
 
     def _by_factor(self, span: RowSpan, labels: Labels | None) -> None:
         norm, gauge = ProductLength(span), _ShortestCombination(span)
@@ -65,6 +73,7 @@ _FACTOR = Form(
     "columns of the factor of S",
     MAX_GENERATOR_PROJECTIONS,
 )
+_BALL = Form("ball", lambda S, _: Ellipsoid.ball(S.matrix.shape[1]), "ball", most_entries=MAX_BALL_ENTRIES)
 _METRIC = Form("metric", lambda S, order: Ellipsoid(metric=S.matrix[order][:, order]), "ball")
 
 
@@ -80,6 +89,10 @@ class ProductLength(Norm):
     def semi_axes(self, root: np.ndarray) -> np.ndarray:
         """Those of the ellipsoid `rootᵀ·S`, largest first."""
         return np.linalg.svd(self.span.products(root.T), compute_uv=False)
+
+
+class Length(ProductLength):
+    """‖x‖_2."""
 
 
 class _ShortestCombination(Norm):

@@ -91,6 +91,25 @@ class RowSpan:
         return orthonormal, triangle
 
 
+class WholeSpace(RowSpan):
+    """The span of the identity's rows, which are not stored."""
+
+    def __init__(self, d: int) -> None:
+        self.basis, self.other_rows = np.arange(d), np.empty((0, d))
+
+    def products(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors
+
+    def combinations(self, weights: np.ndarray) -> np.ndarray:
+        return weights
+
+    def coordinates(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return vectors, np.ones(len(vectors), dtype=bool)
+
+    def with_products(self, products: np.ndarray) -> np.ndarray:
+        return products
+
+
 def normalised(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row scaled by a power of two so that its largest entry is near 1, and the exponents that undo it."""
     exponents = column_units(vectors.T)

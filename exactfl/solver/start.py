@@ -6,7 +6,7 @@ import numpy as np
 
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.heights import projection_bounds
-from exactfl.numerics.enclosure import Enclosure
+from exactfl.numerics.enclosure import ROUNDOFF, Enclosure
 from exactfl.solver import scales
 from exactfl.solver.incumbent import Incumbent
 
@@ -19,9 +19,16 @@ def starting_view(incumbent: Incumbent) -> View:
         incumbent.offer_norms(view)
     if not len(chart.lift) or not scales.ranked_norm(view, view.trim):
         return view
-    (rows, exponents), unit = view.native, scales.choose_unit(view, scales.first_guess(view))
-    axes = Enclosure.of(np.eye(rows.high.shape[1]) if chart.basis is None else chart.basis.T)
-    lowest, highest = projection_bounds(rows, exponents - unit, axes, view.trim)
-    sure = (lowest > 0) | (highest < 0)
-    mu = view.mu - np.ldexp(np.where(sure, (lowest + highest) / 2, 0.0) @ chart.lift, unit)
-    return run.view(mu) if sure.any() and np.abs(mu).max() < 1e307 else view
+    if not run.geometry.has_matrix:  # The coordinates are the data's, so no product has to be enclosed.
+        middle = (
+            np.sort(view.offsets.high, axis=0)[view.trim : view.K - view.trim] if view.middle > 2 else np.zeros((1, 1))
+        )
+        shift = middle.mean(axis=0)
+        shift[np.abs(shift) <= view.middle * ROUNDOFF * np.abs(middle).mean(axis=0)] = 0.0
+    else:
+        (rows, exponents), unit = view.native, scales.choose_unit(view, scales.first_guess(view))
+        axes = Enclosure.of(np.eye(rows.high.shape[1]) if chart.basis is None else chart.basis.T)
+        lowest, highest = projection_bounds(rows, exponents - unit, axes, view.trim)
+        shift = np.ldexp(np.where((lowest > 0) | (highest < 0), (lowest + highest) / 2, 0.0) @ chart.lift, unit)
+    mu = view.mu - shift
+    return run.view(mu) if shift.any() and np.abs(mu).max() < 1e307 else view

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from exactfl.certificate.format.description import SetDescription
+from exactfl.certificate.geometry.ball import BallGeometry
 from exactfl.certificate.geometry.base import Geometry
 from exactfl.certificate.geometry.facets import FacetGeometry
 from exactfl.certificate.geometry.factor import FactorGeometry
@@ -14,6 +15,7 @@ GEOMETRIES: dict[str, type[Geometry]] = {
     "facets": FacetGeometry,
     "vertices": VertexGeometry,
     "factor": FactorGeometry,
+    "ball": BallGeometry,
     "metric": MetricGeometry,
     "finite": FiniteGeometry,
 }

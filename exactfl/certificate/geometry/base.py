@@ -101,6 +101,7 @@ class Geometry(WithExactCaches, ABC):
     order: ClassVar[int]  # of the norm in normalised coordinates
     convex: ClassVar[bool] = True
     smooth: ClassVar[bool] = False  # An ellipsoid, whose optimum is irrational in general.
+    has_matrix: ClassVar[bool] = True  # Does its description hold any rows?
     has_bounds: ClassVar[bool] = False  # Does its description hold a bound for each row?
     has_exact_map: ClassVar[bool] = True  # Are a direction's coefficients its normalised coordinates?
     needs_systems = False  # Are exact products with M found by linear systems, which a budget may refuse?
@@ -118,6 +119,11 @@ class Geometry(WithExactCaches, ABC):
 
     def _coordinates(self) -> Enclosure:
         return Enclosure.of(self.description.matrix.T)
+
+    @property
+    def float_map(self) -> Any:
+        """M in floats, to multiply by."""
+        return self.map.high
 
     @cached_property
     def facets(self) -> Enclosure:
