@@ -149,6 +149,9 @@ class Checker:
         self.Y, self.M = self.array("block_means", "<f8", 2), self.array("matrix", "<f8", 2)
         self.K, self.d, self.p = K, d, p = len(self.Y), len(self.Y[0]), len(self.M)
         self.t, self.kind = integer(claim["trim"], 0, (K - 1) // 2), claim["set"]
+        if self.kind == "ball" and self.version > 1:  # The factor I.
+            need(self.raw("matrix", "<f8", 2).shape == (0, d) and not len(self.raw("basis", "<i8", 1)))
+            self.kind, self.M, self.p, p = "factor", exactly(np.eye(d)), d, d
         need(len(self.M[0]) == d > 0)
         need(self.kind in ("facets", "vertices", "factor", "metric", "finite"))
         if claim["columns"] is not None:

@@ -119,14 +119,14 @@ class Model:
 
     def __init__(self, view: View, unit: int, beside: np.ndarray | None = None) -> None:
         """The reduced space also holds the normalised directions `beside`."""
-        geometry, (native, exponents) = view.geometry, view.native
+        geometry, (native, exponents, basis) = view.geometry, view.compact if beside is None else (*view.native, None)
         self.K, self.trim, self.unit, self.order = view.K, view.trim, unit, geometry.order
         relative = np.where(np.abs(native.high).max(axis=1) > 2.0**-30, exponents - unit, 0)
         self.exponents = np.where(relative > _WILD_EXPONENT, relative, 0)
         self.rows = np.nan_to_num(np.ldexp(native.high, (exponents - unit - self.exponents)[:, None]))
         self.mass = np.ldexp(1.0, -self.exponents)
-        self.basis: np.ndarray | None = None
-        if self.order == EUCLIDEAN and geometry.width > self.K:
+        self.basis: np.ndarray | None = basis
+        if self.order == EUCLIDEAN and self.rows.shape[1] > self.K:
             self.basis = np.linalg.qr((self.rows if beside is None else np.vstack([self.rows, beside])).T)[0]
             self.rows = self.rows @ self.basis
         self.width = self.rows.shape[1]

@@ -21,8 +21,11 @@ def coordinate_median(block_means: np.ndarray) -> np.ndarray:
 
 def ranked_norm(view: View, rank: int) -> Rational:
     """About the norm that `rank` blocks exceed, even where it overflows a float."""
-    rows, exponents = view.native
-    sizes = np.linalg.norm(rows.high, NUMPY_ORDERS[view.geometry.order], axis=1)
+    if view.is_wide:
+        _, sizes, exponents = view.norms
+    else:
+        rows, exponents = view.native
+        sizes = np.linalg.norm(rows.high, NUMPY_ORDERS[view.geometry.order], axis=1)
     k = np.argpartition(-(exponents + np.log2(sizes)), rank)[rank]
     return rational(float(sizes[k])) * power_of_two(exponents[k]) if np.isfinite(sizes[k]) else ZERO
 

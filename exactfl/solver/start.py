@@ -20,9 +20,9 @@ def starting_view(incumbent: Incumbent) -> View:
     if not len(chart.lift) or not scales.ranked_norm(view, view.trim):
         return view
     if not run.geometry.has_matrix:  # The coordinates are the data's, so no product has to be enclosed.
-        middle = (
-            np.sort(view.offsets.high, axis=0)[view.trim : view.K - view.trim] if view.middle > 2 else np.zeros((1, 1))
-        )
+        if view.middle <= 2:
+            return view
+        middle = np.sort(view.mu - view.block_means, axis=0)[view.trim : view.K - view.trim]
         shift = middle.mean(axis=0)
         shift[np.abs(shift) <= view.middle * ROUNDOFF * np.abs(middle).mean(axis=0)] = 0.0
     else:

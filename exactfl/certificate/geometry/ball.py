@@ -10,6 +10,7 @@ import numpy as np
 from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX_WIDTH, norms_up
 from exactfl.certificate.geometry.factor import FactorGeometry
+from exactfl.certificate.geometry.wide import length_bounds
 from exactfl.errors import InvalidArgument
 from exactfl.numerics.enclosure import Enclosure
 from exactfl.numerics.identity import Identity
@@ -50,6 +51,9 @@ class BallGeometry(FactorGeometry):
                 f"This needs a cut along each axis, so d must be at most {MAX_WIDTH:,}, not {self.d:,}."
             )
         return np.vstack([np.eye(self.d), 0.0 - np.eye(self.d)])
+
+    def gauges(self, coefficients: Enclosure) -> tuple[np.ndarray, np.ndarray]:
+        return length_bounds(coefficients) if self.d > MAX_WIDTH else super().gauges(coefficients)
 
     def enclosed_slopes(self, coefficients: np.ndarray) -> tuple[Enclosure, np.ndarray]:
         enclosed = enclose(coefficients)

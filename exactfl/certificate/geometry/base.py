@@ -89,10 +89,10 @@ def is_diagonal(matrix: np.ndarray) -> bool:
 
 
 class WithExactCaches:
-    """Exact arithmetic is set up on first use, in attributes named `exact_…` that are not pickled."""
+    """Exact arithmetic is set up on first use, in attributes named `exact_…` that are not pickled. Nor are `spans`."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("exact_")}
+        return {name: value for name, value in vars(self).items() if not name.startswith(("exact_", "spans"))}
 
 
 class Geometry(WithExactCaches, ABC):
@@ -119,6 +119,11 @@ class Geometry(WithExactCaches, ABC):
 
     def _coordinates(self) -> Enclosure:
         return Enclosure.of(self.description.matrix.T)
+
+    @cached_property
+    def spans(self) -> dict[int, Any]:
+        """What the views of some block means share."""
+        return {}
 
     @property
     def float_map(self) -> Any:

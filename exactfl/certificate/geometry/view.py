@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from exactfl.certificate.geometry import wide
 from exactfl.certificate.geometry.base import Geometry, Norms, WithExactCaches, norm_bounds
 from exactfl.numerics.enclosure import Enclosure, Packed
 from exactfl.numerics.float_mode import check_float_mode
@@ -22,6 +23,7 @@ class View(WithExactCaches):
         check_float_mode()  # Every bound begins with a view.
         self.geometry, self.block_means, self.trim, self.mu = geometry, block_means, trim, mu
         self.K, self.middle = len(block_means), len(block_means) - 2 * trim
+        self.is_wide = not geometry.has_matrix and wide.is_wide(*block_means.shape)
         self.member_parts: list[tuple[np.ndarray, np.ndarray]] = []  # A finite set's heights, as far as they are known.
 
     @property
@@ -55,10 +57,22 @@ class View(WithExactCaches):
         return rows, exponents
 
     @cached_property
+    def compact(self) -> wide.Compact:
+        """The normalised rows, or for a wide ball K coordinates of each."""
+        if not self.is_wide:
+            return wide.Compact(*self.native)
+        span = self.geometry.spans.get(id(self.block_means))
+        if span is None:  # The span keeps the block means alive, so their id stays theirs.
+            span = self.geometry.spans[id(self.block_means)] = wide.BlockSpan(self.block_means)
+        return span.seen_from(enclose(self.mu))
+
+    @cached_property
     def norms(self) -> Norms:
         """Bounds on the native norm of each z_k."""
         if not self.geometry.convex:
             return self.geometry.norms(self.offsets)
+        if self.is_wide and self.mu.dtype != object:
+            return wide.distances(self.block_means, self.mu)
         rows, exponents = self.native
         return Norms(*norm_bounds(rows, self.geometry.order), exponents)
 

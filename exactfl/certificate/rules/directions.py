@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.certificate.geometry import wide
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.bracket import Bracket, positive_ratio
-from exactfl.certificate.rules.heights import heights_exactly, projection_bounds
+from exactfl.certificate.rules.heights import heights_exactly, projection_bounds, wide_height_bounds
 from exactfl.numerics.enclosure import Enclosure
 from exactfl.numerics.rationals import (
     ZERO,
@@ -28,6 +29,39 @@ def _total(values: np.ndarray) -> Rational | None:
     return exactly(values).sum() if np.isfinite(values).all() else None
 
 
+def _enclosed(directions: np.ndarray, balance: bool) -> Enclosure:
+    enclosed = enclose(directions)
+    if not balance:
+        return enclosed
+    last = Enclosure.of(-np.ones((1, len(directions)))).times(enclosed)
+    return Enclosure(*(np.concatenate(parts) for parts in zip(enclosed, last, strict=True)))
+
+
+def _bounds(view: View, directions: np.ndarray, balance: bool) -> tuple[np.ndarray, ...]:
+    """Lower and upper bounds on the directions' heights, and then on their gauges."""
+    geometry, enclosed = view.geometry, _enclosed(directions, balance)
+    if not geometry.has_exact_map:  # Its coefficients pair with z·Q, and not with the normalised rows.
+        rows, before = view.offsets.normalised()
+        rows, after = rows.times(geometry.to_slopes).normalised()
+        exponents = before + after
+    else:
+        rows, exponents = view.native
+    return *projection_bounds(rows, exponents, enclosed, view.trim), *geometry.gauges(enclosed)
+
+
+def _wide_bounds(view: View, directions: np.ndarray, balance: bool) -> tuple[np.ndarray, ...]:
+    """The same, a slab at a time. A length is the length of its slabs' lengths."""
+    lengths = []
+
+    def slab(part: slice) -> Enclosure:
+        lengths.append(wide.length_bounds(enclosed := _enclosed(directions[:, part], balance)))
+        return enclosed
+
+    heights = wide_height_bounds(view, slab)
+    least, most = np.transpose(lengths, (1, 2, 0))
+    return *heights, wide.lengths(least)[0], wide.lengths(most)[1]
+
+
 def by_directions(view: View, directions: np.ndarray, *, balance: bool) -> Bracket:
     """With `balance`, one more u cancels the sum."""
     geometry = view.geometry
@@ -44,17 +78,7 @@ def by_directions(view: View, directions: np.ndarray, *, balance: bool) -> Brack
             sum(heights_exactly(view, slopes), ZERO), sum(map(geometry.gauge_exactly, rows, slopes), ZERO)
         )
 
-    enclosed = enclose(directions)
-    if balance:
-        last = Enclosure.of(-np.ones((1, len(directions)))).times(enclosed)
-        enclosed = Enclosure(*(np.concatenate(parts) for parts in zip(enclosed, last, strict=True)))
-    if not geometry.has_exact_map:  # Its coefficients pair with z·Q, and not with the normalised rows.
-        rows, before = view.offsets.normalised()
-        rows, after = rows.times(geometry.to_slopes).normalised()
-        exponents = before + after
-    else:
-        rows, exponents = view.native
-    lowest, highest = map(_total, projection_bounds(rows, exponents, enclosed, view.trim))
-    least, most = map(_total, geometry.gauges(enclosed))
+    bounds = (_wide_bounds if view.is_wide else _bounds)(view, directions, balance)
+    lowest, highest, least, most = map(_total, bounds)
     low = ZERO if lowest is None or most is None else rational(round_down(positive_ratio(lowest, most)))
     return Bracket(low, None if highest is None or not least else positive_ratio(highest, least), settle)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry.base import batches, exact_batches
+from exactfl.certificate.geometry import wide
+from exactfl.certificate.geometry.base import BATCH_ENTRIES, batches, exact_batches
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.bracket import trimmed_means_up
-from exactfl.numerics.enclosure import ROUNDOFF, Enclosure, Packed
-from exactfl.numerics.rationals import Budget, Rational, array_of, exactly, matrix_of, trimmed_mean
+from exactfl.numerics.enclosure import ROUNDOFF, Enclosure
+from exactfl.numerics.rationals import Budget, Rational, array_of, enclose, exactly, matrix_of, trimmed_mean
 from exactfl.runtime.deadline import tick
 
 
-def _products(rows: Packed, exponents: np.ndarray, directions: Enclosure, trim: int) -> tuple[np.ndarray, np.ndarray]:
-    """`projection_bounds`, for rows that are already transposed and packed."""
-    products = directions.times(rows)
+def _trimmed(products: Enclosure, exponents: np.ndarray, trim: int) -> tuple[np.ndarray, np.ndarray]:
     error = products.error + 2 * ROUNDOFF * np.abs(products.high)
     tiny = np.where(error > 0, 5e-324, 0.0)
     highest = np.ldexp(products.high + error, exponents) + tiny
@@ -26,12 +25,20 @@ def projection_bounds(
     rows: Enclosure, exponents: np.ndarray, directions: Enclosure, trim: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each direction, bounds on the trimmed mean of `<rows[k], direction>·2**exponents[k]`."""
-    return _products(rows.transposed().packed(), exponents, directions, trim)
+    return _trimmed(directions.times(rows.transposed()), exponents, trim)
 
 
 def height_bounds(view: View, slopes: Enclosure) -> tuple[np.ndarray, np.ndarray]:
     """Bounds on TM(<z_k, u>) for directions u in the data's coordinates."""
-    return _products(*view.columns, slopes, view.trim)
+    if view.is_wide:
+        return wide_height_bounds(view, lambda part: wide.columns_of(slopes, part))
+    columns, exponents = view.columns
+    return _trimmed(slopes.times(columns), exponents, view.trim)
+
+
+def wide_height_bounds(view: View, slopes: wide.Slabs) -> tuple[np.ndarray, np.ndarray]:
+    offsets = wide.offsets(view.block_means, enclose(view.mu), exponents := view.norms.exponents)
+    return _trimmed(wide.products(slopes, offsets, wide.slabs(*view.block_means.shape)), exponents, view.trim)
 
 
 def heights_exactly(view: View, slopes: np.ndarray) -> list[Rational]:
@@ -55,4 +62,6 @@ def exact_trimmed_means(view: View, directions: np.ndarray) -> list[Rational]:
 
 def direction_batches(view: View, count: int) -> list[slice]:
     """Parts of some directions whose products with the blocks take little time and memory."""
+    if view.is_wide:  # Each part costs a pass over the blocks.
+        return batches(count, BATCH_ENTRIES // 32)
     return batches(count, (view.K + len(view.mu)) * (1 + len(view.mu) // 128))

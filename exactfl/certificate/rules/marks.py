@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
+from exactfl.certificate.rules.bracket import distinct_rows
 from exactfl.numerics.compilation import step
 from exactfl.numerics.enclosure import two_sum
 from exactfl.numerics.simd import Pointer, padded, pointer
@@ -29,7 +30,10 @@ class Blocks(NamedTuple):
 
 
 def twins_of(block_means: np.ndarray) -> np.ndarray:
-    order = np.lexsort(block_means.T)  # Stable, so copies stay in index order.
+    K, d = block_means.shape
+    if d > K and len(distinct_rows(block_means[:, :: d // K] + 0.0)[0]) == K:  # A few columns tell most blocks apart.
+        return np.full((2, K), -1)
+    order = np.argsort(distinct_rows(block_means + 0.0)[1], kind="stable")  # Copies stay in index order.
     same = (block_means[order[1:]] == block_means[order[:-1]]).all(axis=1)
     twins = np.full((2, len(order)), -1)
     twins[0, order[1:][same]] = order[:-1][same]

@@ -125,7 +125,7 @@ def _operator(view: View, marks: np.ndarray, witness: Witness, unit: int) -> tup
 
     Each error is `_rounding` times the same formula with every term's size in place of the term.
     """
-    (native, exponents), order, chosen = view.native, view.geometry.order, view.K - view.trim
+    (native, exponents), order, chosen = view.compact[:2], view.geometry.order, view.K - view.trim
     weights, multipliers, _, threshold, split = witness
     rounding, used = _rounding(3 * view.K), weights > 0  # A block without weight may be past the range of floats.
     scale = np.ldexp(weights[used], exponents[used] - unit)

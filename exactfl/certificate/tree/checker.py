@@ -115,9 +115,12 @@ class TreeChecker(WithExactCaches):
 
     def _table(self) -> Table:
         geometry, K = self.view.geometry, self.view.K
-        native, exponents = self.view.native
+        native, exponents = self.view.native if self.frame else self.view.compact[:2]
         blocks, facets = native.scaled(exponents - self.exponents - self.unit), geometry.facets
-        rows, errors = [blocks.high, _signed(-facets.high)], [blocks.error, facets.error.repeat(2, axis=0)]
+        rows, errors = [blocks.high], [blocks.error]
+        if len(facets.high):
+            rows.append(_signed(-facets.high))
+            errors.append(facets.error.repeat(2, axis=0))
         if self.frame:
             native, exponents = geometry.embed(Enclosure.of(self.frame.rows))
             frame = native.scaled(exponents - self.unit)
@@ -127,7 +130,7 @@ class TreeChecker(WithExactCaches):
         cost = norms_up(np.concatenate(errors), geometry.order)
         unusable = ~np.isfinite(cost + table.sum(axis=1))
         table[unusable], cost[unusable] = 0.0, np.inf
-        if geometry.order == EUCLIDEAN and geometry.width > len(table):
+        if geometry.order == EUCLIDEAN and table.shape[1] > len(table):
             table, loss = _compress(table)
             cost += loss
         cost *= OUTWARD

@@ -36,7 +36,7 @@ class Relaxation:
     """The blocks at one point, in units of `2**unit`."""
 
     def __init__(self, view: View) -> None:
-        (native, exponents), order, facets = view.native, view.geometry.order, view.geometry.facets.high
+        (native, exponents), order, facets = view.compact[:2], view.geometry.order, view.geometry.facets.high
         self.K, self.trim = view.K, view.trim
         sizes = np.nan_to_num(exponents + np.log2(np.linalg.norm(native.high, NUMPY_ORDERS[order], axis=1)), nan=np.inf)
         typical = np.clip(np.sort(sizes)[-1 - self.trim], -5000, 5000)
