@@ -18,6 +18,7 @@ from exactfl.heuristics.regulariser import Regulariser, norm_within_ball, rounde
 from exactfl.problem import Problem
 from exactfl.sets import SymmetricSet
 from exactfl.sets.compiled import norms_of_rows, refactor
+from exactfl.sets.ellipsoid import Length
 
 _ASCENT, _DESCENT, _PAPER_DESCENT = 4.0, 1.0, 0.25
 _PAPER_EPSILON = 1e-4
@@ -92,7 +93,10 @@ def algorithm1(
     ascent = schedule(ascent_size, "ascent_size", iteration.steps, form.ascent, shrink * shrink)
     descent = schedule(descent_size, "descent_size", iteration.steps, form.descent, 1 / shrink / shrink)
 
-    normalisation = regulariser.normalisation.fitted(problem.block_means, problem.trim, start)
+    normalisation = regulariser.normalisation
+    if isinstance(problem.S.support, Length) and not (printed or redraw):  # No step leaves the span.
+        normalisation = normalisation.within_span(problem.block_means, start[None])
+    normalisation = normalisation.fitted(problem.block_means, problem.trim, start)
     points, mu = normalisation.enter(problem.block_means), normalisation.enter(start[None])[0]
     spread = all_but(lengths(points), problem.trim)
     blocks = _Blocks(problem, normalisation, points, None if printed else spread, generator if redraw else None)

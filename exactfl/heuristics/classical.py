@@ -37,10 +37,10 @@ def geometric_median(problem: Problem, *, tol: float = 1e-10, steps: int = 10_00
     """
     check_problem(problem)
     tol, steps = as_positive(tol, "tol", or_zero=True), as_integer(steps, "steps", 0, MAX_COUNT)
-    normalisation = Normalisation.euclidean(median_of(problem.block_means)).fitted(
-        problem.block_means, (problem.K - 1) // 2
-    )
-    points, x = normalisation.enter(problem.block_means), np.zeros(problem.d)
+    normalisation = Normalisation.euclidean(median_of(problem.block_means)).within_span(problem.block_means)
+    normalisation = normalisation.fitted(problem.block_means, (problem.K - 1) // 2)
+    points = normalisation.enter(problem.block_means)
+    x = np.zeros(points.shape[1])
     taken, converged = 0, False
     while taken < steps and not converged:
         converged = weiszfeld_step(points, x) <= tol

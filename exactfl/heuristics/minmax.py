@@ -50,7 +50,8 @@ def minmax_mom(
     median = median_of(problem.block_means)
     start = median if start is None else problem.as_point(start, "start")
 
-    normalisation = Normalisation.euclidean(median).fitted(problem.block_means, problem.trim, start)
+    normalisation = Normalisation.euclidean(median).within_span(problem.block_means, start[None])
+    normalisation = normalisation.fitted(problem.block_means, problem.trim, start)
     points, mu = normalisation.enter(problem.block_means), normalisation.enter(start[None])[0]
     spread = all_but(lengths(points), problem.trim)
     game = (points.T.copy(), limited_pulls(points, spread), problem.trim, NUDGE, runaway_bound(spread, mu))

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import qr
 
 from exactfl.sets.span import normalised
 
@@ -32,6 +33,13 @@ class Normalisation:
     def euclidean(cls, centre: np.ndarray) -> Normalisation:
         d = len(centre)
         return cls(centre, np.arange(d), np.zeros(d, dtype=np.int32), np.ones(d), np.ones(d))
+
+    def within_span(self, *stacks: np.ndarray) -> Normalisation:
+        """From the Euclidean map, one onto the span of these points, if that is far smaller than the whole space."""
+        if 2 * sum(map(len, stacks)) >= len(self.centre):
+            return self
+        basis = qr(self._split(np.vstack(stacks))[0].T, overwrite_a=True, mode="economic", check_finite=False)[0]
+        return replace(self, forward=basis, backward=basis.T)
 
     def fitted(self, points: np.ndarray, trim: int, start: np.ndarray | None = None) -> Normalisation:
         """This normalisation, scaled to all but the `trim` farthest points, and wide enough to hold `start` unmoved."""
