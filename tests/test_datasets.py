@@ -89,7 +89,7 @@ def test_standard_suite_is_varied_and_repeatable():
         assert np.array_equal(problem.block_means, again[name].problem.block_means)
         assert not np.array_equal(problem.block_means, other[name].problem.block_means)
     kinds = {(case.problem.S.description.kind, case.problem.objective) for case in suite.values()}
-    assert len(kinds) == 4 * 2
+    assert len(kinds) == 5 * 2
     assert len({tuple(name.split("-")[:2]) for name in suite}) >= 24
 
 

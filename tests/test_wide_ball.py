@@ -81,7 +81,7 @@ def test_the_compact_rows_keep_the_length_of_every_combination(name, size):
     view = View(geometry_of(Ellipsoid.ball(D).description), spread_out(Y), 3, spread_out(point[None])[0])
     (rows, exponents, _), exact = view.compact, np.vectorize(Fraction)
     units = np.array([Fraction(2) ** int(exponent) for exponent in exponents])
-    assert view.is_wide and rows.high.shape == (K, K)
+    assert view.is_wide and rows.high.shape[1] <= K
     for weights in map(exact, [*np.eye(K), *(np.eye(K) - np.eye(K)[2]), *G(5).normal(size=(5, K))]):
         true, short = weights @ (exact(point) - exact(Y)), (weights * units) @ exact(rows.high)
         doubt = np.abs(weights * units) @ exact(np.abs(rows.error).sum(axis=1))

@@ -37,6 +37,10 @@ def directions_of(geometry: Geometry, lower: LowerBound, *, balance: bool = Fals
         return np.zeros((0, geometry.coefficients))
     if len(lower.members):
         return np.column_stack([np.where(lower.directions[:, 0] > 0, 1.0, -1.0), lower.members])
+    if geometry.smooth and lower.directions.dtype != object:  # Its directions need not cancel exactly.
+        rows = np.vstack([lower.directions, -lower.directions.sum(axis=0)]) if balance else lower.directions
+        sizes = np.abs(rows).max(axis=1, keepdims=True)
+        return np.ldexp(rows, -np.frexp(sizes)[1])[sizes[:, 0] > 0]
     rows = exactly(lower.directions)
     rows = np.vstack([rows, -rows.sum(axis=0)]) if balance else rows
     sizes = np.abs(rows).max(axis=1)

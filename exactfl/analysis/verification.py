@@ -145,9 +145,9 @@ def claim_of(certificate: Certificate, columns: Labels | None = None, objective:
 
 
 def _as_stated(point: Point, order: list[int] | slice, minimum: LowerBound | None = None) -> _Stated:
-    from exactfl.numerics.rationals import exactly, fraction
+    from exactfl.numerics.rationals import fraction
 
-    mu = tuple(map(fraction, exactly(point.mu[order])))
+    mu = tuple(map(fraction if point.mu.dtype == object else Fraction, point.mu[order].tolist()))
     return mu, fraction((minimum or point.lower).value), fraction(point.upper.value)
 
 

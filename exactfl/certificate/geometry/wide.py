@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.geometry.base import EUCLIDEAN, Norms, batches, norms_up
+from exactfl.certificate.rules.bracket import distinct_rows
 from exactfl.numerics.compilation import kernel
 from exactfl.numerics.enclosure import OUTWARD, ROUNDOFF, UNDERFLOW, Enclosure, two_sum
 
@@ -120,26 +121,26 @@ class Compact(NamedTuple):
 
 
 class BlockSpan:
-    """K nearly orthonormal rows. The first K − 1 span the blocks' offsets from a central block, and one is spare."""
+    """Nearly orthonormal rows. All but the last span the blocks' offsets from a central block, and it is spare."""
 
     def __init__(self, block_means: np.ndarray) -> None:
         from scipy.linalg import qr
 
-        self.block_means, K = block_means, len(block_means)
+        self.block_means, (firsts, places) = block_means, distinct_rows(block_means)  # Copies must stay copies.
         sample = block_means[:, :: max(block_means.shape[1] // 4096, 1)] / 2
-        central = int(np.abs(sample - np.median(sample, axis=0)).max(axis=1).argmin())
-        self.centre = block_means[central]
-        sizes = distances(block_means, self.centre)
-        order = np.append(np.delete(np.arange(K), central), central)
-        rows = self.centre - block_means[order]
-        np.ldexp(rows, -sizes.exponents[order, None].astype(np.int32), out=rows)
+        central = places[np.abs(sample - np.median(sample, axis=0)).max(axis=1).argmin()]
+        order = np.append(np.delete(np.arange(len(firsts)), central), central)
+        points, places = block_means[firsts[order]], np.argsort(order)[places]
+        self.centre = points[-1].copy()
+        sizes = distances(points, self.centre)
+        rows = self.centre - points
+        np.ldexp(rows, -sizes.exponents[:, None].astype(np.int32), out=rows)
         basis, triangle = qr(rows.T, overwrite_a=True, mode="economic", check_finite=False)
-        self.basis, self.coordinates = basis.T, np.array(triangle.T[np.argsort(order)], order="C")
-        self.coordinates[:, -1] = 0.0
-        self.exponents = np.where(sizes.high > 0, sizes.exponents, _NO_SIZE)
-        self.rests = _rests(
-            offsets(block_means, Enclosure.of(self.centre[None]), sizes.exponents), self.coordinates, self.basis
-        )
+        self.basis, self.coordinates = basis.T, triangle.T[places]
+        self.exponents = np.where(sizes.high > 0, sizes.exponents, _NO_SIZE)[places]
+        self.rests = _rests(offsets(points, Enclosure.of(self.centre[None]), sizes.exponents), triangle.T, self.basis)[
+            places
+        ]
         self.defects = _defects(self.basis, 0)
 
     def _with_point(self, shift: Enclosure) -> tuple[np.ndarray, np.ndarray, float]:
