@@ -98,8 +98,9 @@ class Bundle:
     def climb_at(self, x: np.ndarray) -> np.ndarray:
         """Climb at x from the active cuts, and then from the highest there. Returns the cuts reached, in that order."""
         cuts = self.cuts
-        most = min(cuts.dimension, self.model.K) + 6  # With few blocks, more starts would repeat a choice.
-        starts = distinct(self.support[:most], cuts.highest(x, most))
+        starts = distinct(self.support, cuts.highest(x, cuts.dimension + 6))
+        if cuts.dimension > self.model.K and not cuts.exact:
+            starts = cuts.one_for_each_choice(starts, x)
         reached = np.array(self.climb(x, cuts.directions[starts]))
         if cuts.exact:  # An exact cut that floats cannot even match must climb exactly, which is slow.
             values, leading = cuts.values(x), starts[: len(self.support) + 2]

@@ -68,6 +68,15 @@ class Cuts:
         order = order[np.argsort(-values[order])[:count]]
         return order[values[order] > -1e99]
 
+    def one_for_each_choice(self, numbers: list[int], x: np.ndarray) -> list[int]:
+        """Cuts that keep the same blocks at x lead to the same cut. With few blocks in many dimensions, most do."""
+        model, firsts = self.model, dict[bytes, int]()
+        heights = self.directions[numbers] @ (model.rows + model.mass[:, None] * self.shift_of(x)).T / model.mass
+        kept = heights >= np.partition(heights, model.trim, axis=1)[:, model.trim, None] - 1e-9
+        for choice, number in zip(map(bytes, kept), numbers, strict=True):
+            firsts.setdefault(choice, number)
+        return list(firsts.values())
+
     def shift_of(self, x: np.ndarray) -> np.ndarray:
         """x in the model's coordinates."""
         return x if self.basis is None else self.basis @ x
