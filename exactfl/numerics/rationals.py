@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ def fraction(value: Rational) -> Fraction:
 def matrix_of(array: np.ndarray) -> Any:
     """A float or rational array as flint's matrix. A vector becomes one row."""
     array = np.atleast_2d(array)
-    return fmpq_mat(array.shape[0], array.shape[1], [rational(entry) for entry in array.ravel().tolist()])
+    return fmpq_mat(array.shape[0], array.shape[1], exactly(array).ravel().tolist())
 
 
 def integer_matrix(array: np.ndarray) -> Any:
@@ -56,7 +56,14 @@ def array_of(matrix: Any) -> np.ndarray:
 
 def exactly(array: np.ndarray) -> np.ndarray:
     """An array of rationals with the same shape and values."""
-    return np.array([rational(entry) for entry in array.ravel().tolist()], dtype=object).reshape(array.shape)
+    return _converted(array, rational, np.full(array.shape, ZERO))
+
+
+def _converted(array: np.ndarray, convert: Callable[[Any], Any], zeros: np.ndarray) -> np.ndarray:
+    """Zeros are passed over, since a direction in the hull of many vertices has little else."""
+    others = array.astype(bool)
+    zeros[others] = [convert(entry) for entry in array[others].tolist()]
+    return zeros
 
 
 def nearest(value: Rational) -> float:
@@ -67,9 +74,7 @@ def nearest(value: Rational) -> float:
 
 def floats(array: np.ndarray) -> np.ndarray:
     """The nearest float to each entry of a float or rational array."""
-    if array.dtype != object:
-        return array
-    return np.array([nearest(entry) for entry in array.ravel()]).reshape(array.shape)
+    return _converted(array, nearest, np.zeros(array.shape)) if array.dtype == object else array
 
 
 def round_up(value: Rational) -> float:
@@ -122,7 +127,7 @@ def enclose(array: np.ndarray) -> Enclosure:
 def is_longer(row: np.ndarray, bits: int) -> bool:
     """Whether a numerator or the common denominator, which products with the row carry, has more bits than this."""
     common = ONE.q
-    for entry in map(rational, row.tolist()):
+    for entry in map(rational, row[row.astype(bool)].tolist()):
         common = common.lcm(entry.q)
         if max(entry.p.bit_length(), common.bit_length()) > bits:
             return True
