@@ -20,8 +20,11 @@ from timing import SEEDS, duration, log, solve_case, warm_up
 
 from exactfl.runtime.workers import available_cores
 
-BLOCKS = (7, 15, 23, 31, 47, 63, 95, 127, 255, 511, 1023, 2047, 4095, 8191)
-COLOURS = {2: "#0072B2", 3: "#56B4E9", 4: "#009E73", 6: "#E69F00", 10: "#D55E00", 30: "#7B3294"}  # For each d.
+BLOCKS = (7, 15, 23, 31, 39, 47, 63, 79, 95, 127, 255, 511, 1023, 2047, 4095, 8191)
+COLUMNS = (2, 3, 4, 6, 10, 30, 100, 1000)
+COLOURS = dict(
+    zip(COLUMNS, ("#0072B2", "#56B4E9", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#7B3294", "k"), strict=True)
+)
 SETS = {"box": "box (error in ℓ1)", "ball": "ball (error in ℓ2)"}
 OBJECTIVES = ("median", "interquartile")
 

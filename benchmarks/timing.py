@@ -60,10 +60,11 @@ def solve_case(case: Case, seed: int, cap: float = math.inf, **options: Any) -> 
 
 
 def warm_up() -> None:
-    """Compile or load the kernels of both complete searches and of the checker."""
+    """Compile or load the kernels of the complete searches and of the checker."""
     for set_name in ("box", "ball", "vertices", "finite"):
         for case in Case("median", set_name, 15, 3), Case("interquartile", set_name, 31, 3):
             exactfl.verify(solve_case(case, 0).outcome.certificate)
+    exactfl.verify(solve_case(Case("median", "ball", 23, 30), 0).outcome.certificate)
 
 
 def duration(seconds: float) -> str:
