@@ -17,7 +17,9 @@ from reference_checker import (
     FIX,
     HULL,
     NARROW,
+    PAIRS,
     PARALLELOGRAM,
+    REFER,
     SEMIDEFINITE,
     SIDES,
     STEP,
@@ -106,7 +108,7 @@ class Draft:
         for kind, cases, length in self.arrays[f"chunks{point}"].tolist():
             own, words, instructions = words[:length], words[length:], []
             while own:
-                size = self._length(own, point)
+                size = self._length(own, point, kind)
                 instructions.append(own[:size])
                 del own[:size]
             chunks.append([kind, cases, instructions])
@@ -137,8 +139,10 @@ class Draft:
         draft.set_chunks(chunks)
         return draft
 
-    def _length(self, words, point):
+    def _length(self, words, point, kind):
         (count, opcode), mask = divmod(words[0], 16), (len(self.arrays["block_means"]) + 31) // 32
+        if kind and opcode in (PAIRS, REFER):
+            return 1 + count * (opcode == PAIRS)
         if opcode == EXACT:
             at = 1
             for _ in range(count):

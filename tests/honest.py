@@ -4,7 +4,22 @@ from fractions import Fraction
 
 import numpy as np
 from drafts import double, handmade, lower, narrow, op, single, text, wide
-from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, HULL, PARALLELOGRAM, SIDES, SPLIT, STEP
+from reference_checker import (
+    ANCHOR,
+    BASE,
+    CHORD,
+    CLOSE,
+    DEFER,
+    EXACT,
+    FIX,
+    HULL,
+    PAIRS,
+    PARALLELOGRAM,
+    REFER,
+    SIDES,
+    SPLIT,
+    STEP,
+)
 
 END, LATER = op(CLOSE), op(DEFER)
 ROW, CROSS, CORNER = [-2, -1, 0, 1, 2], [[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]], [[0, 0], [1, 0], [0, 1]]
@@ -75,6 +90,21 @@ def fixed(keep, drop):
     return cells(*splits, then=[[0, 1, [narrow(0, 2, 3), END]]])
 
 
+def referring(first=END, second=None, last=END):
+    """The same, with that cell in two halves. The lower one is fixed, and by default the upper one refers to it."""
+    halves = [op(SPLIT, 1), op(FIX, 0, 0b01000, 0b00010), second or op(REFER, 0)]
+    splits = [ANCHORED, op(SPLIT, 1), first, op(SPLIT, 1), op(SPLIT, 1), *halves, END, last]
+    return cells(*splits, then=[[0, 1, [narrow(0, 2, 3), END]]]).changed(version=2)
+
+
+def paired(*pairs, height=1.5):
+    """On the face +e_0, blocks 0 and 1 pass the anchor at opposite ends."""
+    faces = [[wide((3 + face, 2.0), opcode=ANCHOR), END] for face in range(4)]
+    faces[0][1] = op(PAIRS, len(pairs), *(j << 16 | k for j, k in pairs))
+    draft = handmade([[-height, -1], [-height, 1], [0, 0]], 1, 2, "tree", frame=np.eye(2))
+    return draft.with_chunks([1, 4, [instruction for face in faces for instruction in face]]).changed(version=2)
+
+
 FLAT = handmade([[y, 0.25 * y] for y in ROW], 2, 3, "tree", frame=[[1, 0]]).with_chunks([0, 1, MEDIAN_PROOF])
 FLAT = FLAT.changed(radius=text(1.5), residual=text(0.75))
 _WITNESS = median(wide((1, 1.0), (5, 1.0)), kind="facets", proof=MEDIAN_PROOF[1:])
@@ -83,6 +113,7 @@ HONEST = [
     based(narrow(4, opcode=BASE), op(STEP, 0, *single(1))),
     sided(op(SIDES, 1, 1, 3, 2)),
     squared(2, 2, 1, 3),
+    *(referring(), paired((0, 1)), paired((1, 0))),
     *(hulled([2, 6], 4, Y=[[y] + [0] * more for y in ROW]) for more in (0, 15)),
     cells(ANCHORED, op(CHORD, 0, *double(-2), 0b01000)),
     median(op(EXACT, 1, 1, 2, 0, 1), proof=MEDIAN_PROOF[1:]),

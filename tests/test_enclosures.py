@@ -13,7 +13,7 @@ from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, FIX, SIDES, STE
 
 from exactfl import InvalidCertificate
 from exactfl.certificate.format.description import SetDescription
-from exactfl.certificate.format.opcodes import CELLS, FREE, KEPT, SUBSETS, Chunk
+from exactfl.certificate.format.opcodes import CELLS, FREE, KEPT, PAIRS, SUBSETS, Chunk
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM, norms_up
 from exactfl.certificate.geometry.view import View
@@ -159,7 +159,7 @@ class Pair:
         self.problem = reference.Checker(draft.members())
         self.mu, z = mu.tolist(), (mu - exact(Y)).tolist()
         self.exact = reference.Tree(self.problem, z, draft.claim["points"][0]["upper"], 0)
-        self.exact.subsets, self.exact.cells = [], []
+        self.exact.subsets, self.exact.cells, self.exact.fixed = [], [], []
 
     def at_radius(self, radius, unit):
         return TreeChecker(self.view, rationals.rational(radius), unit, self.tree.exponents, self.tree.frame)
@@ -227,7 +227,9 @@ def test_a_core_is_accepted_exactly_down_to_its_norm(kind, tmp_path):
                 assert accepts(checker, SUBSETS, [KEPT, KEPT, FREE], [*words, DEFER]) == (change > 0 or not norm)
 
 
-@pytest.mark.parametrize(("K", "trim", "opcode"), [(9, 4, CLOSE), (10, 4, CLOSE), (11, 2, CHORD), (3, 0, CHORD)])
+@pytest.mark.parametrize(
+    ("K", "trim", "opcode"), [(9, 4, CLOSE), (10, 4, CLOSE), (11, 2, CHORD), (3, 0, CHORD), (5, 2, PAIRS)]
+)
 def test_the_least_anchor_that_closes_a_cell_really_closes_it(K, trim, opcode, tmp_path):
     rng = np.random.default_rng(7)
     for scale in (-980, -500, 0, 0, 0, 0, 500, 980) * 3:
@@ -236,9 +238,11 @@ def test_the_least_anchor_that_closes_a_cell_really_closes_it(K, trim, opcode, t
         cell = [1, 0.5, -0.25, 0, *2.0 ** -rng.choice([2, 2, 20, 50], 2)]
         heights = np.array(pair.exact.C, float) @ cell[:3]
         order = np.argsort(heights).tolist()
+        top, pair_word = sum(1 << k for k in order[K - trim :]), order[-2] << 16 | order[-3]
 
-        def words(anchor, level=heights[order[trim]], raised=sum(1 << k for k in order[K - trim :])):  # noqa: B008
+        def words(anchor, level=heights[order[trim]], raised=top, pairing=pair_word):
             leaf = op(CHORD, 0, *double(level - anchor), raised) if opcode == CHORD else op(CLOSE)
+            leaf = op(PAIRS, 1, pairing) if opcode == PAIRS else leaf
             return [*wide((K, anchor), opcode=ANCHOR), *leaf]
 
         closes = partial(accepts, pair.checker, CELLS, cell)

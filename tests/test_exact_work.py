@@ -15,8 +15,7 @@ from exactfl.certificate.geometry import GEOMETRIES, facets
 from exactfl.certificate.geometry import base as geometry
 from exactfl.certificate.geometry import metric as metrics
 from exactfl.certificate.geometry.factor import FactorGeometry
-from exactfl.certificate.rules import bracket, directions, members
-from exactfl.certificate.tree import checker as tree
+from exactfl.certificate.rules import bracket, directions, members, terms
 from exactfl.numerics import rationals
 
 D = geometry.SMALL_DIMENSION + 2
@@ -40,7 +39,7 @@ def forbid(monkeypatch, *targets):
 def no_budget(monkeypatch):
     monkeypatch.setattr(rationals, "_WORK_PER_WORD", 0)
     monkeypatch.setattr(bracket, "BOUND_ALLOWANCE", 0)
-    monkeypatch.setattr(tree, "_CORE_ALLOWANCE", 0)
+    monkeypatch.setattr(terms, "_EXACT_ALLOWANCE", 0)
 
 
 class Claims:
@@ -202,7 +201,7 @@ def test_the_solver_claims_only_what_the_budget_lets_the_checker_confirm(K, thin
 
 @pytest.mark.parametrize("K", [2, 3, 8, 9])
 def test_an_exact_solve_is_confirmed_by_linear_systems(K, monkeypatch):
-    for module in facets, tree:
+    for module in facets, terms:
         monkeypatch.setattr(module, "SMALL_DIMENSION", 0)
     rng = np.random.default_rng(K)
     result = exactfl.solve(rng.normal(size=(K, 3)), Polytope(rng.normal(size=(5, 3)), [1, 2, 3, 4, 5]), K, exact=True)

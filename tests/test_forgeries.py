@@ -33,6 +33,8 @@ from honest import (
     fixed,
     hulled,
     median,
+    paired,
+    referring,
     sided,
     squared,
     trimmed,
@@ -44,6 +46,7 @@ from reference_checker import (
     EXACT,
     NARROW,
     PARALLELOGRAM,
+    REFER,
     SEMIDEFINITE,
     SIDES,
     SPLIT,
@@ -54,7 +57,7 @@ from reference_checker import (
 
 import exactfl
 from exactfl import InvalidCertificate
-from exactfl.certificate.tree import faults
+from exactfl.certificate.rules import faults
 
 WITNESS = [65536 + 1] * 3
 HAIR, NAN, INF = Fraction(1, 2**100), math.nan, math.inf
@@ -368,6 +371,7 @@ FORGERIES = {
     "an anchor's norm exceeds the radius": [cells(wide((5, 2 + 2**-51), opcode=ANCHOR), END)],
     "a cell is closed although": [
         cells(END),
+        *(paired(), paired((0, 1), (0, 1)), paired((0, 2))),
         cells(wide((5, 1 - 2**-53), opcode=ANCHOR), END),
         cells(faces=[FACES[1], FACES[0], *FACES[2:]]),
         *(cells(ANCHORED, op(CHORD, 0, *double(level), 0b01000)) for level in (1.0, -1e3, NAN, INF, -INF, -1e308)),
@@ -376,7 +380,9 @@ FORGERIES = {
         *(cells(ANCHORED, op(CHORD, 0, *double(-2), mask)) for mask in (0, 0b01001, 0b100000)),
         *(fixed(*masks) for masks in ((0b01010, 0b00010), (0b101000, 0b00010), (0b01000, 0b100010))),
     ],
-    "whose rank it does not settle": [fixed(0b01010, 0), fixed(0b01000, 0b10010)],
+    "whose rank it does not settle": [fixed(0b01010, 0), fixed(0b01000, 0b10010), referring(last=op(REFER, 0))],
+    "a pair names a block": [paired((0, 0)), paired((0, 3)), paired((3, 0)), paired((0, 1), height=2 + 2**-51)],
+    "a cell refers to marks": [referring(first=op(REFER, 0)), referring(second=op(REFER, 1))],
 }
 # These have tests in test_checker_limits.py, since the format lets a checker refuse a true claim for them.
 REFUSALS = ("past the limits on size", "coordinates overflow", "too many cases open", "past the limit of")

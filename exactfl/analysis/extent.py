@@ -87,10 +87,6 @@ class _End:
             if present().remaining < _step_seconds(self.view):
                 raise Stop(Status.TIME_LIMIT)
 
-    def _before_pivot(self) -> None:
-        tick()
-        self._tick()
-
     def begin(self) -> None:
         """Set up the program with the axes as its cuts, and a basis among them."""
         geometry, (rank, d) = self.run.geometry, self.chart.lift.shape
@@ -139,7 +135,8 @@ class _End:
 
     def _solve(self) -> View:
         """The view from the program's optimum."""
-        _, self.x = minimise(self.columns, self.target, self.costs, self.basis, self._before_pivot)
+        self._tick()
+        _, self.x = minimise(self.columns, self.target, self.costs, self.basis)
         optimum = self.x.dot(self.target)
         if optimum != self.optimum:  # Only after progress, so that it cannot cycle.
             self._forget_slack_cuts()

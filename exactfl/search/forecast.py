@@ -58,7 +58,7 @@ def _sampled_work(
 
 
 def _probe(prover: Prover, exact_only: bool) -> Callable[[int, np.ndarray], Piece]:
-    exact = ExactSearch(prover, tick)  # Its own, since what it learns would change the proof.
+    exact = ExactSearch(prover)  # Its own, since what it learns would change the proof.
     exact.must_separate = exact_only
 
     def prove(kind: int, case: np.ndarray) -> Piece:

@@ -12,7 +12,7 @@ from exactfl.certificate.format.opcodes import CELLS, MAX_OPEN_CASE_BYTES, SUBSE
 from exactfl.certificate.tree.checker import Opened, Tree
 from exactfl.certificate.tree.nodes import OpenNodes
 from exactfl.errors import StorageError, warn
-from exactfl.runtime.deadline import Stop, tick
+from exactfl.runtime.deadline import Stop
 from exactfl.runtime.status import Status
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.subsets.exact import ExactSearch
@@ -57,7 +57,7 @@ class CompleteSearch:
 
     def __init__(self, prover: Prover, workers: Workers, known: np.ndarray) -> None:
         self.prover, self.workers, self.known = prover, workers, known
-        self.exact = ExactSearch(prover, tick)
+        self.exact = ExactSearch(prover)
         self.work = self.explored = self.seconds = 0.0
         self.nodes = self._earlier_waste = 0
         self.violations: list[Violation] = []

@@ -15,14 +15,15 @@ from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.certificate.tree.nodes import CheckedChunk, check_chunk
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational
-from exactfl.search.cells.frames import anchors_for, opposed_blocks, policy_for
+from exactfl.search.cells.anchors import anchors_for
+from exactfl.search.cells.frames import opposed_blocks, policy_for
 from exactfl.search.cells.kernel import search_cells
 from exactfl.search.local.iterated import local_maxima
 from exactfl.search.scaled import Model
 from exactfl.search.semidefinite.kernel import SemidefiniteSearch
-from exactfl.search.subsets.kernel import MOST_SUSPECTS, SubsetSearch
-from exactfl.search.subsets.lattice import Lattice
+from exactfl.search.subsets.kernel import SubsetSearch
 from exactfl.search.subsets.lemmas import Lemmas
+from exactfl.search.tuning import MOST_SUSPECTS
 from exactfl.search.wide import search_widely
 from exactfl.search.writer import NODES, OPENED, Page
 
@@ -61,10 +62,8 @@ def with_retry(search: Callable[[np.ndarray, float, bool], Piece], cases: np.nda
 class Prover:
     """What every piece of one tree shares."""
 
-    def __init__(
-        self, checker: TreeChecker, model: Model, lattice: Lattice, root: int, *, relaxed: bool = False
-    ) -> None:
-        self.checker, self.model, self.lattice, self.root = checker, model, lattice, root
+    def __init__(self, checker: TreeChecker, model: Model, root: int, *, relaxed: bool = False) -> None:
+        self.checker, self.model, self.root = checker, model, root
         self.semidefinite = SemidefiniteSearch(checker) if relaxed else None
         if root == CELLS:
             self.anchors, self.policy = anchors_for(checker), policy_for(checker, opposed_blocks(model))
@@ -122,7 +121,7 @@ class Prover:
             if self.semidefinite and relaxed[start]:
                 work += self.semidefinite.run(run, budget - work, page)
             else:
-                search = SubsetSearch(self.checker, self.model, self.lattice, run, page)
+                search = SubsetSearch(self.checker, self.model, run, page)
                 draft = search.run(run, budget - work, Lemmas.none(self.model.K))
                 work += draft.work
                 if len(draft.suspects):

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from exactfl.runtime.deadline import tick
-from exactfl.search.scaled import HALT, Arrays
+from exactfl.search.oracles.base import HALT, Arrays
 
 Value = TypeVar("Value")
 _LONG_SOLVE = 1e7  # Pivots times the entries that each touches.

@@ -7,7 +7,7 @@ import numpy as np
 from exactfl.certificate.geometry.base import EUCLIDEAN
 from exactfl.search.batch.swaps import MOST_SWAP_BLOCKS, swap_search
 from exactfl.search.local.iterated import Maxima, wander
-from exactfl.search.scaled import Arrays
+from exactfl.search.oracles.base import Arrays
 
 _FEWEST_SWAP_BLOCKS = 28  # With fewer, either search finds the maximum at once, and this one need not be compiled.
 _BLOCKS_PER_COORDINATE = 3

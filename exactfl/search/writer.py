@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exactfl.certificate.format.encodings import encode_wide_term
 from exactfl.certificate.format.opcodes import (
     MAX_CHUNK_CASE_BYTES,
     NARROW,
     NARROW_INDICES,
     NARROW_ONE,
-    OPCODE_BITS,
     WIDE,
     case_bytes,
+    instruction,
 )
-from exactfl.certificate.rules.core import Terms, is_core
+from exactfl.certificate.rules.core import is_core
+from exactfl.certificate.rules.terms import Terms
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.compilation import step
-from exactfl.numerics.simd import Pointer, write_double
+from exactfl.numerics.simd import Pointer
+from exactfl.search import tuning
 
-CHUNK_WORDS = 1 << 21
 LENGTH, NODES, SUSPECTS, OPENED, GAPS = range(5)  # The places in a tally.
 
 
@@ -38,7 +40,7 @@ class Page:
 
     def __init__(self, checker: TreeChecker, cases: int, budget: float, careful: bool) -> None:
         K, self.careful = checker.view.K, careful
-        self.limit = int(min(CHUNK_WORDS, max(budget / 2, 1 << 12))) + 8 * (K + checker.core_terms)
+        self.limit = int(min(tuning.CHUNK_WORDS, max(budget / 2, 1 << 12))) + 8 * (K + checker.core_terms)
         self.most_open = most_cases(K)
         self.words, self.tally = np.empty(self.limit + cases + 8 * K + 2000, np.uint32), np.zeros(5, np.int64)
 
@@ -58,7 +60,7 @@ def most_cases(K: int) -> int:
 
 @step
 def write(out: Writer, opcode: int, argument: int) -> None:
-    out.words[out.tally[LENGTH]] = opcode | argument << OPCODE_BITS
+    out.words[out.tally[LENGTH]] = instruction(opcode, argument)
     out.tally[LENGTH] += 1
 
 
@@ -76,7 +78,7 @@ def draft_narrow(out: Writer, terms: Terms, count: int, opcode: int) -> float:
     at, error = out.tally[LENGTH], 0.0
     if at + 3 * count + 3 > out.limit or count == 0:
         return np.inf
-    out.words[at] = opcode | count << OPCODE_BITS
+    out.words[at] = instruction(opcode, count)
     for i in range(count):
         index, mass = terms.indices[i], terms.mass[terms.indices[i]]
         code = int(min(terms.weights[i], 4.0) * NARROW_ONE + 1.000001)
@@ -116,7 +118,5 @@ def write_core(out: Writer, terms: Terms, count: int, value: float, middle: int)
         return False
     write(out, WIDE, count)
     for i in range(count):
-        out.words[at + 1 + 3 * i] = terms.indices[i]
-        write_double(out.words, at + 2 + 3 * i, terms.weights[i])
-    out.tally[LENGTH] += 3 * count
+        out.tally[LENGTH] = encode_wide_term(out.words, out.tally[LENGTH], terms.indices[i], terms.weights[i])
     return True

@@ -17,9 +17,7 @@ from exactfl.search.method import can_relax, most_cell_axes, most_separation_axe
 from exactfl.search.queue import CompleteSearch
 from exactfl.search.race import RacedSearch
 from exactfl.search.scaled import Model
-from exactfl.search.subsets.lattice import find_lattice
 from exactfl.search.tasks import Prover
-from exactfl.solver import tuning
 from exactfl.solver.incumbent import Incumbent
 
 
@@ -34,16 +32,15 @@ class Trees:
             model,
             allowance,
         )
-        self.lattice = find_lattice(view.block_means, view.trim)
         self.known = model.from_native(known)
         self.work = 0.0
         self.finish_at: float | None = None  # a forecast, for the progress bar
 
     def _most_cell_axes(self) -> int:
-        """Cells pile up where floats or ties cannot tell directions apart, so subsets then win for longer."""
+        """Cells pile up where floats cannot tell directions apart, so subsets then win for longer."""
         K = self.view.K
         most = most_cell_axes(K * 3 // 4 if self.run.exact else K, self.view.middle, self.model.order)
-        crowded = (K < 64 and opposed_blocks(self.model).any()) or 0 < self.lattice.points <= tuning.FEW_POINTS
+        crowded = K < 64 and opposed_blocks(self.model).any()
         return min(most, 2) if crowded else most
 
     def plant(self, radius: Rational) -> CompleteSearch:
@@ -59,7 +56,7 @@ class Trees:
         run.searches += 1
 
         def make_prover(relaxed: bool) -> Prover:
-            return Prover(checker, model, self.lattice, SUBSETS if relaxed else root, relaxed=relaxed)
+            return Prover(checker, model, SUBSETS if relaxed else root, relaxed=relaxed)
 
         if not (radius and can_relax(view.K, model.order)):
             return CompleteSearch(make_prover(False), run.workers, self.known)

@@ -32,7 +32,6 @@ MOST_EXACT_PRODUCTS = 1e6  # For a lower bound that floats leave too low.
 BALANCE_SECONDS = 1e-7  # Times d³, what an exact linear system takes.
 
 # Branch and bound.
-FEW_POINTS = 48  # Block means with so few distinct values crowd the cells.
 FIRST_FORECAST_SECONDS = 2.5
 FORECAST_FROM_SECONDS = 2.0  # A shorter time limit has no room for a forecast.
 LONG_SECONDS = 3600.0  # A proof that looks longer earns a warning.

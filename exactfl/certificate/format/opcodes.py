@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+
+from exactfl.numerics.compilation import step
 
 OPCODE_BITS = 4
 OPCODE_MASK = (1 << OPCODE_BITS) - 1
@@ -16,6 +17,8 @@ CLOSE, DEFER, SPLIT = 1, 2, 3
 NARROW, WIDE, EXACT, BASE, STEP, SIDES = 4, 5, 6, 7, 8, 9
 # In chunks of cells.
 ANCHOR, CHORD, FIX = 10, 11, 12
+# In chunks of cells. The argument counts the pairs that follow, or numbers an earlier FIX of the chunk.
+PAIRS, REFER = 13, 14
 # In chunks of subsets, with a block as its argument.
 PARALLELOGRAM = 13
 # In chunks of subsets. The argument counts the blocks that follow the corners.
@@ -48,11 +51,6 @@ def case_bytes(K: int) -> int:
     return K + 256
 
 
-def encode_exact(terms: Iterable[tuple[int, int]]) -> np.ndarray:
-    """An EXACT instruction for (index, positive integer weight) pairs."""
-    words, count = [], 0
-    for index, weight in terms:
-        limbs = -(-weight.bit_length() // 32)
-        words += [np.array([index, limbs], np.uint32), np.frombuffer(weight.to_bytes(4 * limbs, "little"), "<u4")]
-        count += 1
-    return np.concatenate([np.array([EXACT | count << OPCODE_BITS], np.uint32), *words])
+@step
+def instruction(opcode: int, argument: int) -> int:
+    return opcode | argument << OPCODE_BITS

@@ -1,4 +1,8 @@
-"""Bounds over one cell of directions, for a_k(u) = <C_k − anchor, u>."""
+"""A cell of directions, and the sign rule that closes it.
+
+An anchor is a dual point: its norm is at most the radius, so <anchor, u> ≤ radius·γ_S(u). A trimmed mean follows a
+shift. So with a_k(u) = <C_k − anchor, u>, no direction of a cell is above the radius if TM(a(u)) ≤ 0 throughout.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exactfl.certificate.rules.terms import ExactTerms, Terms
+from exactfl.errors import InvalidCertificate
 from exactfl.numerics.compilation import step
 from exactfl.numerics.enclosure import ROUNDOFF, UNDERFLOW
+from exactfl.numerics.rationals import ONE, Rational
 from exactfl.numerics.simd import (
     LANES,
     Pointer,
@@ -25,8 +32,9 @@ from exactfl.numerics.simd import (
     smaller,
     splat,
     store,
-    total,
 )
+
+LARGEST_COORDINATE = 2.0**1000  # Sums over the axes cannot overflow.
 
 
 class Intervals(NamedTuple):
@@ -54,12 +62,47 @@ def open_intervals(coordinates: np.ndarray, K: int, trim: int, caution: float, r
 
 
 @step
+def set_anchor(at: Intervals, terms: Terms, count: int, core_terms: int) -> bool:
+    for axis in range(at.axes):
+        at.anchor[axis] = 0.0
+    for i in range(count):
+        index = terms.indices[i] - core_terms
+        if index >= 0:
+            if at.anchor[index >> 1] != 0 or terms.weights[i] > LARGEST_COORDINATE:
+                return False
+            at.anchor[index >> 1] = -terms.weights[i] if index & 1 else terms.weights[i]
+        elif terms.indices[i] < at.K:
+            return False
+    return True
+
+
+def check_anchor(exact: ExactTerms, terms: list[tuple[int, Rational]]) -> None:
+    """Decide in rationals what floats could not confirm."""
+    if not exact.within_radius(terms, ONE):
+        raise InvalidCertificate("an anchor's norm exceeds the radius")
+
+
+@step
+def mask_words(K: int) -> int:
+    return (K + 31) // 32
+
+
+@step
+def mask_size(mask: Pointer, K: int) -> int:
+    """The number of bits set, or -1 if one is past the last block."""
+    count = 0
+    for word in range(mask_words(K)):
+        count += count_bits(np.int64(mask[word]))
+    return -1 if K % 32 and np.int64(mask[K // 32]) >> K % 32 else count
+
+
+@step
 def mask_at(mask: Pointer, start: int) -> int:
     return int(np.int64(mask[start >> 5]) >> (start & 31) & 255)
 
 
 @step
-def _anchor_allowance(at: Intervals) -> float:
+def anchor_allowance(at: Intervals) -> float:
     size = 0.0
     for axis in range(at.axes):
         size += abs(at.anchor[axis])
@@ -69,7 +112,7 @@ def _anchor_allowance(at: Intervals) -> float:
 @step
 def enclose_cell(at: Intervals, cell: Pointer) -> int:
     """Fill `centre` and `reach` for a cell (its centre, then its half-widths). Counts the a_k that may be positive."""
-    allowance, caution, positive = splat(_anchor_allowance(at)), splat(at.caution), 0
+    allowance, caution, positive = splat(anchor_allowance(at)), splat(at.caution), 0
     for start in range(0, at.K, LANES):
         centre, reach = splat(0.0), (load(at.coordinates, at.axes * at.stride + start) + allowance) * caution
         for axis in range(at.axes):
@@ -96,48 +139,6 @@ def closes_by_signs(at: Intervals, positive: int) -> bool:
         lowest_positive = choose(signs & blocks, smaller(high, lowest_positive), lowest_positive)
         highest_other = choose(~signs & blocks, larger(high, highest_other), highest_other)
     return largest(highest_other) <= largest(splat(0.0) - lowest_positive)
-
-
-@step
-def chord_bound(at: Intervals, cell: Pointer, floor: float, raised: Pointer) -> float:
-    """An upper bound on (K − 2t)·TM(a) over the cell, for any t `raised` blocks and any `floor`.
-
-    Raising blocks to +∞ gives (K − 2t)·TM(a) ≤ Σ_others max(a_k, floor) − t·floor. For a in [low, high]
-    and any s in [0, 1], max(a, floor) ≤ s·a + max(floor − s·low, (1 − s)·high).
-    """
-    zero, one, level, allowance = splat(0.0), splat(1.0), splat(floor), splat(_anchor_allowance(at))
-    value, size, error = zero, zero, zero
-    for start in range(0, at.K, LANES):
-        counted = ~mask_at(raised, start) & live(at.K, start)
-        centre, reach = load(at.centre, start), load(at.reach, start)
-        low, high = centre - reach, centre + reach
-        slope = choose(counted, smaller(larger((high - level) / (reach + reach), zero), one), zero)
-        constant = choose(counted, larger(level - slope * low, (one - slope) * high), zero)
-        store(at.slopes, start, slope)
-        value = value + fma(slope, centre, constant)
-        size = size + magnitude(constant)
-        error = fma(slope, load(at.coordinates, at.axes * at.stride + start) + allowance, error)
-    bound = total(value) - at.trim * floor
-    for axis in range(at.axes):
-        if cell[at.axes + axis]:
-            gradient = zero
-            for start in range(0, at.K, LANES):
-                entry = load(at.coordinates, axis * at.stride + start) - splat(at.anchor[axis])
-                gradient = fma(load(at.slopes, start), entry, gradient)
-            bound += abs(total(gradient)) * cell[at.axes + axis]
-    additions = at.K // LANES + at.axes + 12
-    rounding = additions * (ROUNDOFF * (total(size) + at.K * abs(floor)) + total(error) / 2)
-    return bound + at.caution * (rounding + UNDERFLOW)
-
-
-@step
-def count_beyond(at: Intervals, sign: float, level: float) -> int:
-    """How many sign·a_k exceed `level` throughout the cell."""
-    count = 0
-    for start in range(0, at.K, LANES):
-        nearest = splat(sign) * load(at.centre, start) - load(at.reach, start)
-        count += count_bits(above(nearest, splat(level)) & live(at.K, start))
-    return count
 
 
 @step

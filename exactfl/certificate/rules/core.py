@@ -1,142 +1,28 @@
-"""Reading weighted terms, and bounding the norm of their sum in floats with a rigorous error."""
+"""The core rule. Weights w ≥ 0 on blocks that a direction u keeps, with n·max w ≤ Σw for n middle blocks, give
+
+    TM(<z_k, u>)·Σw ≤ <Σ w_k·z_k, u> ≤ ‖Σ w_k·z_k‖_S.
+
+They are a core if that is at most radius·Σw. A direction above the radius then drops some block of each core.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from exactfl.certificate.format.opcodes import EXACT, NARROW_ONE, WIDE
-from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
-from exactfl.numerics.compilation import step
-from exactfl.numerics.enclosure import ROUNDOFF
-from exactfl.numerics.simd import (
-    LANES,
-    Pointer,
-    fma,
-    larger,
-    largest,
-    load,
-    magnitude,
-    pointer,
-    read_double,
-    splat,
-    store,
-    total,
+from exactfl.certificate.format.opcodes import (
+    DROPPED,
+    FREE,
+    KEPT,
 )
-
-_UNDERFLOW = 2.0**-480  # More than a sum of squares can lose, after its root.
-
-
-class Table(NamedTuple):
-    """What each term adds per unit of weight. Terms are the blocks, then ± each facet, then ± each frame row."""
-
-    rows: np.ndarray  # (terms, padded width) native rows
-    cost: np.ndarray  # 1 for a facet, plus the norm of the row's error
-    size: np.ndarray  # at least the row's norm plus its cost
-    mass: np.ndarray  # a block's weight per unit, and 0 for other terms
-    order: int
-    radius: float  # rounded down
-
-
-class Terms(NamedTuple):
-    """A table, and room for one list of terms and their sum."""
-
-    rows: Pointer
-    cost: Pointer
-    size: Pointer
-    mass: Pointer
-    width: int
-    order: int
-    radius: float
-    indices: Pointer
-    weights: Pointer
-    point: Pointer
-
-
-def room_for_terms(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.zeros(len(table.rows) + 1, np.int64), np.zeros(len(table.rows) + 1), np.zeros(table.rows.shape[1])
-
-
-@step
-def open_terms(table: Table, room: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Terms:
-    return Terms(
-        pointer(table.rows),
-        pointer(table.cost),
-        pointer(table.size),
-        pointer(table.mass),
-        table.rows.shape[1],
-        table.order,
-        table.radius,
-        pointer(room[0]),
-        pointer(room[1]),
-        pointer(room[2]),
-    )
-
-
-@step
-def read_terms(terms: Terms, words: Pointer, at: int, end: int, opcode: int, count: int, limit: int) -> int:
-    """Read `count` terms with indices below `limit` and positive weights. Returns the next position, or -1."""
-    if count > limit:
-        return -1
-    if opcode == EXACT:
-        for i in range(count):
-            if at + 2 > end:
-                return -1
-            index, limbs = np.int64(words[at]), np.int64(words[at + 1])
-            at += 2 + int(limbs)
-            if at > end or index >= limit or limbs == 0 or words[at - 1] == 0:
-                return -1
-            terms.indices[i], terms.weights[i] = index, np.nan  # Floats decide nothing about it.
-        return at
-    stride = 3 if opcode == WIDE else 1
-    if at + stride * count > end:
-        return -1
-    for i in range(count):
-        index = np.int64(words[at + stride * i])
-        if opcode == WIDE:
-            weight = read_double(words, at + 3 * i + 1)
-        else:
-            index, weight = index >> 16, (index & 0xFFFF) / NARROW_ONE
-        if index >= limit or not 0 < weight < np.inf:
-            return -1
-        terms.indices[i], terms.weights[i] = index, weight
-    return at + stride * count
-
-
-@step
-def add_up(terms: Terms, count: int) -> float:
-    """Leave Σ weight·row in `point`. Returns what to add to its computed norm to bound the true cost.
-
-    A sum of m products errs by at most m·u·Σ weight·size, and the norm of n numbers by n·u of itself.
-    """
-    for column in range(0, terms.width, LANES):
-        part = splat(0.0)
-        for i in range(count):
-            part = fma(splat(terms.weights[i]), load(terms.rows, terms.indices[i] * terms.width + column), part)
-        store(terms.point, column, part)
-    cost = size = 0.0
-    for i in range(count):
-        cost += terms.weights[i] * terms.cost[terms.indices[i]]
-        size += terms.weights[i] * terms.size[terms.indices[i]]
-    return cost + (count + 2) * ROUNDOFF * (size + cost) + _UNDERFLOW
-
-
-@step
-def norm_after(terms: Terms, index: int, weight: float) -> float:
-    """An upper bound on the norm of `point` plus one more term."""
-    norm = splat(0.0)
-    for column in range(0, terms.width, LANES):
-        part = fma(splat(weight), load(terms.rows, index * terms.width + column), load(terms.point, column))
-        if terms.order == EUCLIDEAN:
-            norm = fma(part, part, norm)
-        elif terms.order == SUM:
-            norm = norm + magnitude(part)
-        else:
-            norm = larger(norm, magnitude(part))
-    value = np.sqrt(total(norm)) if terms.order == EUCLIDEAN else total(norm) if terms.order == SUM else largest(norm)
-    extra = weight * terms.cost[index] if weight else 0.0
-    return (value + extra) * (1 + (terms.width // LANES + 12) * ROUNDOFF)
+from exactfl.certificate.rules.marks import Blocks, assign, drops_left
+from exactfl.certificate.rules.terms import SQUARES_UNDERFLOW, ExactTerms, Terms, add_up, norm_after, within_radius
+from exactfl.errors import InvalidCertificate
+from exactfl.numerics.compilation import step
+from exactfl.numerics.enclosure import ROUNDOFF, UNDERFLOW
+from exactfl.numerics.rationals import ZERO, Rational
+from exactfl.numerics.simd import (
+    Pointer,
+)
 
 
 @step
@@ -149,16 +35,65 @@ def mass_within_caps(terms: Terms, count: int, middle: int) -> float:
             return np.nan
         full += weight == 1
         partial += 0.0 if weight == 1 else weight
-    partial = max(partial * (1 - (count + 2) * ROUNDOFF) - _UNDERFLOW, 0.0)
+    partial = max(partial * (1 - (count + 2) * ROUNDOFF) - SQUARES_UNDERFLOW, 0.0)
     return full + partial if middle == 1 or partial >= middle - full else np.nan
-
-
-@step
-def within_radius(terms: Terms, cost: float, mass: float) -> bool:
-    return cost * (1 + 8 * ROUNDOFF) <= terms.radius * mass < np.inf
 
 
 @step
 def is_core(terms: Terms, count: int, middle: int) -> bool:
     extra = add_up(terms, count)
     return within_radius(terms, norm_after(terms, 0, 0.0) + extra, mass_within_caps(terms, count, middle))
+
+
+@step
+def is_core_with(terms: Terms, extra: float, base_mass: float, block: int, weight: float, middle: int) -> bool:
+    """The same for terms that are already added up, and one more block."""
+    mass, value = weight * terms.mass[block], norm_after(terms, block, weight) + extra
+    return within_radius(terms, value, base_mass + mass - UNDERFLOW) and (middle == 1 or mass <= 1)
+
+
+def check_core(exact: ExactTerms, terms: list[tuple[int, Rational]]) -> None:
+    """Decide in rationals what floats could not confirm."""
+    weights = exact.block_weights(terms)
+    mass = sum(weights, ZERO)
+    if not weights or exact.view.middle * max(weights) > mass:
+        raise InvalidCertificate("a core's weights are over the cap")
+    if not exact.within_radius(terms, mass):
+        raise InvalidCertificate("a core's norm exceeds the radius")
+
+
+@step
+def all_kept(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp: int) -> bool:
+    for i in range(count):
+        k = indices[i]
+        if k < blocks.K:
+            if blocks.status[k] != KEPT or seen[k] == stamp:
+                return False
+            seen[k] = stamp
+    return True
+
+
+@step
+def apply_core(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp: int) -> int:
+    """Draw the consequences of dropping some block of a core.
+
+    Returns 1 if that is impossible, 0 if it is not, and -1 if the core repeats a block or uses a dropped one.
+    """
+    free, last = 0, 0
+    for i in range(count):
+        k = indices[i]
+        if k < blocks.K:
+            if blocks.status[k] == DROPPED or seen[k] == stamp:
+                return -1
+            seen[k] = stamp
+            if blocks.status[k] == FREE:
+                free, last = free + 1, k
+    if free == 0 or drops_left(blocks) <= 0:
+        return 1
+    if free == 1:
+        assign(blocks, last, DROPPED)
+    elif drops_left(blocks) == 1:
+        for k in range(blocks.K):
+            if blocks.status[k] == FREE and seen[k] != stamp:
+                assign(blocks, k, KEPT)
+    return 0

@@ -11,9 +11,23 @@ from __future__ import annotations
 import numpy as np
 from flint import fmpz
 
-from exactfl.certificate.format.opcodes import MAX_HULL_COLUMNS
+from exactfl.certificate.format.opcodes import (
+    DROPPED,
+    HULL,
+    KEPT,
+    MAX_HULL_COLUMNS,
+    instruction,
+)
+from exactfl.certificate.rules import faults
+from exactfl.certificate.rules.marks import Blocks, put_on_side
 from exactfl.errors import InvalidCertificate
-from exactfl.numerics.rationals import integer_matrix
+from exactfl.numerics.compilation import step
+from exactfl.numerics.rationals import (
+    integer_matrix,
+)
+from exactfl.numerics.simd import (
+    Pointer,
+)
 
 _BATCH = 256  # Blocks at a time, since their weights may be long.
 _DEPENDENT = "a hull's corners are dependent, or do not span its blocks"
@@ -50,3 +64,21 @@ def check_hull(points: np.ndarray, corners: np.ndarray, blocks: np.ndarray) -> N
         agreement = weights[:, count:] * np.outer(sides[:count], sides[count:]) * (1 if denominator > 0 else -1)
         if (agreement < 0).any() or (agreement.sum(axis=0) < 2).any():
             raise InvalidCertificate("a hull does not settle the side of a block")
+
+
+@step
+def apply_hull(blocks: Blocks, words: Pointer, corners: int, count: int) -> int:
+    """Take the stated sides on trust, until `check_hull` confirms them."""
+    refuted = False
+    for i in range(corners + count):
+        k, side = int(np.int64(words[i]) >> 1), DROPPED if words[i] & 1 else KEPT
+        if corners == 0 or k >= blocks.K or (i < corners and blocks.status[k] != side):
+            return faults.HULL_MARKS
+        refuted |= not put_on_side(blocks, k, side)
+    return faults.REFUTED if refuted else faults.NONE
+
+
+def encode_hull(corners: list[tuple[int, int]], blocks: list[tuple[int, int]]) -> np.ndarray:
+    """Each is a number and a mark."""
+    marked = [2 * k + int(mark == DROPPED) for k, mark in corners + blocks]
+    return np.array([instruction(HULL, len(blocks)), len(corners), *marked], np.uint32)

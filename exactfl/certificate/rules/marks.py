@@ -14,7 +14,6 @@ import numpy as np
 from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
 from exactfl.certificate.rules.bracket import distinct_rows
 from exactfl.numerics.compilation import step
-from exactfl.numerics.enclosure import two_sum
 from exactfl.numerics.simd import Pointer, padded, pointer
 
 
@@ -105,38 +104,8 @@ def impossible(blocks: Blocks) -> bool:
 
 
 @step
-def apply_core(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp: int) -> int:
-    """A direction above the radius drops some block of each core. Draw the consequences.
-
-    Returns 1 if that is impossible, 0 if it is not, and -1 if the core repeats a block or uses a dropped one.
-    """
-    free, last = 0, 0
-    for i in range(count):
-        k = indices[i]
-        if k < blocks.K:
-            if blocks.status[k] == DROPPED or seen[k] == stamp:
-                return -1
-            seen[k] = stamp
-            if blocks.status[k] == FREE:
-                free, last = free + 1, k
-    if free == 0 or drops_left(blocks) <= 0:
-        return 1
-    if free == 1:
-        assign(blocks, last, DROPPED)
-    elif drops_left(blocks) == 1:
-        for k in range(blocks.K):
-            if blocks.status[k] == FREE and seen[k] != stamp:
-                assign(blocks, k, KEPT)
-    return 0
-
-
-@step
-def is_parallelogram(means: np.ndarray, a: int, b: int, c: int, d: int) -> bool:
-    """Y_a + Y_b = Y_c + Y_d exactly, and Y_a ≠ Y_c. A sum that overflows loses NaN, which equals nothing."""
-    differs = False
-    for j in range(means.shape[1]):
-        first, second = two_sum(means[a, j], means[b, j]), two_sum(means[c, j], means[d, j])
-        if not (first[0] == second[0] and first[1] == second[1]):
-            return False
-        differs |= means[a, j] != means[c, j]
-    return differs
+def put_on_side(blocks: Blocks, k: int, side: int) -> bool:
+    """False if the block is already on the other side."""
+    if blocks.status[k] == FREE:
+        assign(blocks, k, side)
+    return blocks.status[k] == side

@@ -12,7 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT, MAX_CELL_DIMENSION
+from exactfl.certificate.format.opcodes import (
+    DROPPED,
+    FREE,
+    KEPT,
+    MAX_CELL_DIMENSION,
+    OPCODE_BITS,
+    SIDES,
+    instruction,
+)
+from exactfl.certificate.rules import faults
+from exactfl.certificate.rules.marks import Blocks, put_on_side
 from exactfl.numerics.compilation import step
 from exactfl.numerics.enclosure import OUTWARD, ROUNDOFF, Enclosure
 from exactfl.numerics.simd import (
@@ -26,6 +36,7 @@ from exactfl.numerics.simd import (
     load,
     magnitude,
     pad_rows,
+    pointer,
     shift,
     splat,
     store,
@@ -90,7 +101,7 @@ def _invert(points: Pointer, stride: int, corners: Pointer, count: int, room: Po
 
 
 @step
-def set_corners(
+def _set_corners(
     points: Pointer, stride: int, error: float, corners: Pointer, count: int, room: Pointer
 ) -> tuple[float, float]:
     """Returns bounds on the rounding of a point times the near inverse R, and on the entries of (corners)·R − I."""
@@ -108,7 +119,7 @@ def set_corners(
 
 
 @step
-def side_of(
+def _side_of(
     point: Pointer,
     stride: int,
     status: Pointer,
@@ -134,3 +145,39 @@ def side_of(
     if not count * errors[1] <= 0.49:
         return FREE
     return KEPT if above == count else DROPPED if below == count else FREE
+
+
+@step
+def apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer, words: Pointer, count: int) -> int:
+    """The corners, then `count` blocks."""
+    points, stride, size, refuted = pointer(lifted.points), lifted.points.shape[1], lifted.corners, False
+    for i in range(size + count):
+        if not size or words[i] >= blocks.K or (i < size and blocks.status[words[i]] == FREE):
+            return faults.CORNERS
+    for i in range(size):
+        corners[i] = words[i]
+    errors = _set_corners(points, stride, lifted.error, corners, size, room)
+    for i in range(size, size + count):
+        k = int(np.int64(words[i]))
+        side = _side_of(shift(points, k * stride), stride, blocks.status, corners, size, room, errors)
+        if side == FREE:
+            return faults.SIDE
+        refuted |= not put_on_side(blocks, k, side)
+    return faults.REFUTED if refuted else faults.NONE
+
+
+@step
+def encode_corners(words: Pointer, at: int, corners: Pointer, count: int) -> int:
+    """Begin an instruction, with no blocks yet."""
+    words[at] = instruction(SIDES, 0)
+    for i in range(count):
+        words[at + 1 + i] = int(corners[i])
+    return at + 1 + count
+
+
+@step
+def encode_side(words: Pointer, at: int, start: int, block: int) -> int:
+    """Add a block to the instruction at `start`."""
+    words[start] += 1 << OPCODE_BITS
+    words[at] = block
+    return at + 1

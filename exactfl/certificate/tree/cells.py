@@ -5,81 +5,30 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.certificate.format.encodings import read_terms
 from exactfl.certificate.format.opcodes import (
     ANCHOR,
     CHORD,
     CLOSE,
     DEFER,
-    DROPPED,
     FIX,
-    FREE,
-    KEPT,
     MAX_HALVINGS,
     OPCODE_BITS,
     OPCODE_MASK,
+    PAIRS,
+    REFER,
     SPLIT,
     WIDE,
 )
-from exactfl.certificate.rules.cell import (
-    Intervals,
-    chord_bound,
-    closes_by_signs,
-    count_beyond,
-    enclose_cell,
-    halve,
-    open_intervals,
-)
-from exactfl.certificate.rules.core import Table, Terms, add_up, norm_after, open_terms, read_terms, within_radius
-from exactfl.certificate.tree import faults
+from exactfl.certificate.rules import faults
+from exactfl.certificate.rules.cell import closes_by_signs, enclose_cell, halve, mask_words, open_intervals, set_anchor
+from exactfl.certificate.rules.pairs import check_pairs
+from exactfl.certificate.rules.ranks import read_marks, settles
+from exactfl.certificate.rules.secant import check_secant
+from exactfl.certificate.rules.terms import Table, add_up, norm_after, open_terms, within_radius
 from exactfl.certificate.tree.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, leave_undecided
-from exactfl.numerics.compilation import kernel, step
-from exactfl.numerics.simd import Pointer, count_bits, pointer, read_double, shift
-
-LARGEST_COORDINATE = 2.0**1000  # Sums over the axes cannot overflow.
-
-
-@step
-def _set_anchor(at: Intervals, terms: Terms, count: int, core_terms: int) -> bool:
-    for axis in range(at.axes):
-        at.anchor[axis] = 0.0
-    for i in range(count):
-        index = terms.indices[i] - core_terms
-        if index >= 0:
-            if at.anchor[index >> 1] != 0 or terms.weights[i] > LARGEST_COORDINATE:
-                return False
-            at.anchor[index >> 1] = -terms.weights[i] if index & 1 else terms.weights[i]
-        elif terms.indices[i] < at.K:
-            return False
-    return True
-
-
-@step
-def _mask_size(mask: Pointer, K: int) -> int:
-    """The number of bits set, or -1 if one is past the last block."""
-    count = 0
-    for word in range((K + 31) // 32):
-        count += count_bits(np.int64(mask[word]))
-    return -1 if K % 32 and np.int64(mask[K // 32]) >> K % 32 else count
-
-
-@step
-def _fix_blocks(at: Intervals, kept: Pointer, dropped: Pointer, status: np.ndarray) -> int:
-    """A block is dropped if K − t others are always above it, and kept if t others are always below it."""
-    highest_dropped, lowest_kept = -np.inf, np.inf
-    if _mask_size(kept, at.K) < 0 or _mask_size(dropped, at.K) < 0:
-        return faults.MASK
-    for k in range(at.K):
-        keep, drop = np.int64(kept[k >> 5]) >> (k & 31) & 1, np.int64(dropped[k >> 5]) >> (k & 31) & 1
-        if keep and drop:
-            return faults.MASK
-        status[k] = KEPT if keep else DROPPED if drop else FREE
-        if keep:
-            lowest_kept = min(lowest_kept, at.centre[k] - at.reach[k])
-        if drop:
-            highest_dropped = max(highest_dropped, at.centre[k] + at.reach[k])
-    if count_beyond(at, 1.0, highest_dropped) < at.K - at.trim or count_beyond(at, -1.0, -lowest_kept) < at.trim:
-        return faults.ORDER
-    return faults.NONE
+from exactfl.numerics.compilation import kernel
+from exactfl.numerics.simd import pointer, shift
 
 
 @kernel
@@ -95,13 +44,14 @@ def check_cells(
     stack: np.ndarray,
     deferred: np.ndarray,
     fixed: np.ndarray,
+    fixed_at: np.ndarray,
     undecided: np.ndarray,
     tally: np.ndarray,
 ) -> int:
     """Returns a fault. `stack` has a row for each halving that the axes allow, and one more."""
     words, end, position = pointer(chunk), len(chunk), 0
     terms, at = open_terms(table, term_room), open_intervals(coordinates, fixed.shape[1], trim, 1.0, interval_room)
-    mask_words = (at.K + 31) // 32
+    mask = mask_words(at.K)
     for case in cases:
         for i in range(2 * at.axes):
             stack[0, i] = case[i]
@@ -111,7 +61,8 @@ def check_cells(
                 return faults.TRUNCATED
             start, word, cell = position, int(np.int64(words[position])), shift(pointer(stack), depth * 2 * at.axes)
             opcode, argument = word & OPCODE_MASK, word >> OPCODE_BITS
-            position += 1 + (2 + mask_words if opcode == CHORD else 2 * mask_words if opcode == FIX else 0)
+            following = shift(words, start + 1)
+            position += 1 + (opcode == CHORD) * (2 + mask) + (opcode == FIX) * 2 * mask + (opcode == PAIRS) * argument
             if position > end:
                 return faults.TRUNCATED
             if opcode == SPLIT:
@@ -121,8 +72,10 @@ def check_cells(
                 depth += 1
                 continue
             if opcode == ANCHOR:
-                position = read_terms(terms, words, position, end, WIDE, argument, len(table.rows))
-                if position < 0 or not _set_anchor(at, terms, argument, core_terms):
+                position = read_terms(
+                    terms.indices, terms.weights, words, position, end, WIDE, argument, len(table.rows)
+                )
+                if position < 0 or not set_anchor(at, terms, argument, core_terms):
                     return faults.TERMS
                 extra = add_up(terms, argument)
                 if argument and not within_radius(terms, norm_after(terms, 0, 0.0) + extra, 1.0):
@@ -132,7 +85,7 @@ def check_cells(
             if opcode == DEFER or opcode == FIX:
                 if tally[OPEN_CELLS] + tally[OPEN_SUBSETS] == len(fixed):
                     return faults.TOO_MANY
-            elif opcode != CLOSE and opcode != CHORD:
+            elif opcode != CLOSE and opcode != CHORD and opcode != PAIRS and opcode != REFER:
                 return faults.OPCODE
             if opcode == DEFER:
                 for i in range(2 * at.axes):
@@ -141,19 +94,22 @@ def check_cells(
                 continue
             positive = enclose_cell(at, cell)
             if opcode == FIX:
-                kept = shift(words, start + 1)
-                fault = _fix_blocks(at, kept, shift(kept, mask_words), fixed[tally[OPEN_SUBSETS]])
-                if fault:
-                    return fault
-                tally[OPEN_SUBSETS] += 1
-                continue
-            if opcode == CHORD:
-                floor, raised = read_double(words, start + 1), shift(words, start + 3)
-                if _mask_size(raised, at.K) != trim:
+                argument = tally[OPEN_SUBSETS]
+                if not read_marks(following, shift(following, mask), fixed[argument]):
                     return faults.MASK
-                if not (abs(floor) <= LARGEST_COORDINATE and -np.inf < chord_bound(at, cell, floor, raised) <= 0):
-                    return faults.CELL
-            elif not closes_by_signs(at, positive):
-                return faults.CELL
-            tally[LEAVES] += 1
+                fixed_at[argument], tally[OPEN_SUBSETS] = start + 1, argument + 1
+            if opcode == FIX or opcode == REFER:
+                if argument >= tally[OPEN_SUBSETS]:
+                    return faults.REFERENCE
+                kept = shift(words, fixed_at[argument])
+                fault = faults.NONE if settles(at, kept, shift(kept, mask)) else faults.ORDER
+            elif opcode == CHORD:
+                fault = check_secant(at, cell, following)
+            elif opcode == PAIRS:
+                fault = check_pairs(at, cell, following, argument, positive)
+            else:
+                fault = faults.NONE if closes_by_signs(at, positive) else faults.CELL
+            if fault:
+                return fault
+            tally[LEAVES] += opcode != FIX
     return faults.NONE if position == end else faults.TRAILING

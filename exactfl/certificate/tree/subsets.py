@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.certificate.format.encodings import read_terms
 from exactfl.certificate.format.opcodes import (
     BASE,
     CLOSE,
@@ -24,101 +25,23 @@ from exactfl.certificate.format.opcodes import (
     STEP,
     WIDE,
 )
-from exactfl.certificate.rules.core import (
-    Table,
-    add_up,
-    is_core,
-    mass_within_caps,
-    norm_after,
-    open_terms,
-    read_terms,
-    within_radius,
-)
-from exactfl.certificate.rules.marks import (
-    Blocks,
-    apply_core,
-    assign,
-    begin_case,
-    impossible,
-    is_parallelogram,
-    open_blocks,
-    undo,
-)
-from exactfl.certificate.rules.sides import Lifted, set_corners, side_of
-from exactfl.certificate.tree import faults
+from exactfl.certificate.rules import faults
+from exactfl.certificate.rules.core import all_kept, apply_core, is_core, is_core_with, mass_within_caps
+from exactfl.certificate.rules.hull import apply_hull
+from exactfl.certificate.rules.marks import assign, begin_case, impossible, open_blocks, undo
+from exactfl.certificate.rules.parallelogram import apply_parallelogram
+from exactfl.certificate.rules.sides import Lifted, apply_sides
+from exactfl.certificate.rules.terms import Table, add_up, open_terms
 from exactfl.numerics.compilation import kernel, step
-from exactfl.numerics.enclosure import UNDERFLOW
-from exactfl.numerics.simd import Pointer, pointer, read_single, shift
+from exactfl.numerics.simd import pointer, read_single, shift
 
 OPEN_SUBSETS, OPEN_CELLS, UNDECIDED, LEAVES, WITNESSES = range(5)
-
-
-@step
-def _all_kept(blocks: Blocks, indices: Pointer, count: int, seen: Pointer, stamp: int) -> bool:
-    for i in range(count):
-        k = indices[i]
-        if k < blocks.K:
-            if blocks.status[k] != KEPT or seen[k] == stamp:
-                return False
-            seen[k] = stamp
-    return True
-
-
-@step
-def _put_on_side(blocks: Blocks, k: int, side: int) -> bool:
-    """False if the block is already on the other side."""
-    if blocks.status[k] == FREE:
-        assign(blocks, k, side)
-    return blocks.status[k] == side
-
-
-@step
-def _apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer, words: Pointer, count: int) -> int:
-    """The corners, then `count` blocks. Returns a fault, or -1 if a block is already on the other side."""
-    points, stride, size, refuted = pointer(lifted.points), lifted.points.shape[1], lifted.corners, False
-    for i in range(size + count):
-        if not size or words[i] >= blocks.K or (i < size and blocks.status[words[i]] == FREE):
-            return faults.CORNERS
-    for i in range(size):
-        corners[i] = words[i]
-    errors = set_corners(points, stride, lifted.error, corners, size, room)
-    for i in range(size, size + count):
-        k = int(np.int64(words[i]))
-        side = side_of(shift(points, k * stride), stride, blocks.status, corners, size, room, errors)
-        if side == FREE:
-            return faults.SIDE
-        refuted |= not _put_on_side(blocks, k, side)
-    return -1 if refuted else faults.NONE
-
-
-@step
-def _apply_hull(blocks: Blocks, words: Pointer, corners: int, count: int) -> int:
-    """Take the stated sides on trust, until hulls.py confirms them. Returns a fault, or -1 for a contradiction."""
-    refuted = False
-    for i in range(corners + count):
-        k, side = int(np.int64(words[i]) >> 1), DROPPED if words[i] & 1 else KEPT
-        if corners == 0 or k >= blocks.K or (i < corners and blocks.status[k] != side):
-            return faults.HULL_MARKS
-        refuted |= not _put_on_side(blocks, k, side)
-    return -1 if refuted else faults.NONE
 
 
 @step
 def leave_undecided(undecided: np.ndarray, tally: np.ndarray, start: int, other: int) -> None:
     undecided[tally[UNDECIDED], 0], undecided[tally[UNDECIDED], 1] = start, other
     tally[UNDECIDED] += 1
-
-
-@step
-def _apply_parallelogram(blocks: Blocks, means: np.ndarray, words: Pointer, d: int) -> int:
-    """Sums respect the order of heights and of ties, so d is strictly on the side of a and b. -1 if it is not."""
-    a, b, c = int(words[0]), int(words[1]), int(words[2])
-    if max(a, b, c, d) >= blocks.K or blocks.middle == 1 or not is_parallelogram(means, a, b, c, d):
-        return faults.SKEW
-    side = blocks.status[a]
-    if side == FREE or blocks.status[b] != side or blocks.status[c] != KEPT + DROPPED - side:
-        return faults.SKEW
-    return faults.NONE if _put_on_side(blocks, d, side) else -1
 
 
 @kernel
@@ -167,10 +90,7 @@ def check_subsets(
                 if not 0 < weight < np.inf:
                     return faults.TERMS
                 at += 1
-                mass = weight * terms.mass[argument]
-                capped = blocks.middle == 1 or mass <= 1
-                cost = norm_after(terms, argument, weight) + base_extra
-                if not (within_radius(terms, cost, base_mass + mass - UNDERFLOW) and capped):
+                if not is_core_with(terms, base_extra, base_mass, argument, weight, blocks.middle):
                     leave_undecided(undecided, tally, base, start)
                 assign(blocks, argument, DROPPED)
                 continue
@@ -195,11 +115,11 @@ def check_subsets(
                     undo(blocks, split_marks[depth])
                     assign(blocks, split_blocks[depth], DROPPED)
             elif opcode == NARROW or opcode == WIDE or opcode == EXACT or opcode == BASE:
-                at = read_terms(terms, words, at, end, opcode, argument, core_terms)
+                at = read_terms(terms.indices, terms.weights, words, at, end, opcode, argument, core_terms)
                 if at < 0 or argument == 0:
                     return faults.TERMS
                 if opcode == BASE:
-                    if not _all_kept(blocks, terms.indices, argument, seen, at):
+                    if not all_kept(blocks, terms.indices, argument, seen, at):
                         return faults.BAD_BASE
                     base, base_extra = start, add_up(terms, argument)
                     base_mass = mass_within_caps(terms, argument, blocks.middle)
@@ -216,15 +136,15 @@ def check_subsets(
                 if at > end or (argument == 0 and opcode != PARALLELOGRAM):
                     return faults.TRUNCATED
                 if opcode == SIDES:
-                    fault = _apply_sides(blocks, lifted, pointer(side_room), terms.indices, following, argument)
+                    fault = apply_sides(blocks, lifted, pointer(side_room), terms.indices, following, argument)
                 elif opcode == HULL:
-                    fault = _apply_hull(blocks, shift(following, 1), corners, argument)
+                    fault = apply_hull(blocks, shift(following, 1), corners, argument)
                     leave_undecided(undecided, tally, start, -at)
                 else:
-                    fault = _apply_parallelogram(blocks, means, following, argument)
+                    fault = apply_parallelogram(blocks, means, following, argument)
                 if fault > 0:
                     return fault
-                refuted |= fault < 0
+                refuted |= fault == faults.REFUTED
             elif opcode == SEMIDEFINITE:
                 (starts, marks), at = witnessed, at + argument
                 if at > end:

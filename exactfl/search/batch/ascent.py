@@ -7,8 +7,10 @@ import numpy as np
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.batch.climb import Climber
 from exactfl.search.batch.swaps import swap_search
-from exactfl.search.local.iterated import SLICE, Maxima, local_maxima
-from exactfl.search.scaled import Arrays, Model
+from exactfl.search.local.iterated import Maxima, local_maxima
+from exactfl.search.oracles.base import Arrays
+from exactfl.search.scaled import Model
+from exactfl.search.tuning import SLICE
 from exactfl.search.wide import swaps_win
 
 _STEP_WORK = 1.5e5  # A batch is wide enough for a step to take about this long, which hides Python's share.

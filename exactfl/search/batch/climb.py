@@ -13,7 +13,7 @@ import numpy as np
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
 from exactfl.runtime.deadline import tick
 from exactfl.search.batch.steps import reflect_blocks, reflect_set
-from exactfl.search.scaled import Arrays
+from exactfl.search.oracles.base import Arrays
 
 _DUAL_ORDERS = {SUM: np.inf, EUCLIDEAN: 2, MAX: 1}
 _STIFFNESS = 0.5  # The weight of S in the fit, against that of the blocks.

@@ -1,23 +1,20 @@
-"""Coordinates for the cell search in which the data look round, and the anchors that go with them."""
+"""Coordinates for the cell search in which the data look round, and when a cell is handed over."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import ANCHOR, OPCODE_BITS
-from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
+from exactfl.certificate.geometry.base import SUM
 from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.pairs import PAIR_BLOCKS
 from exactfl.certificate.tree.checker import Frame, TreeChecker, frame_coordinates
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational, rational
-from exactfl.numerics.simd import pad_rows
-from exactfl.search.cells.kernel import Anchors, Policy
+from exactfl.search import tuning
+from exactfl.search.cells.kernel import Policy
 from exactfl.search.chart import Chart
 from exactfl.search.scaled import Model
 
-_INSIDE = 1 - 2.0**-44
-_MOST_ANCHORS = 4096
-_ROUND_ENOUGH = 4.0
 _LARGEST_EXPONENT = 900
 
 
@@ -36,7 +33,7 @@ def choose_frame(view: View, model: Model, chart: Chart, radius: float, allowanc
         if count > min(most, len(axes)):
             continue
         scales, directions = spreads[:count] + max(radius, 2.0**-60), axes[:count]
-        if count == points.shape[1] and scales[0] < _ROUND_ENOUGH * scales[-1]:
+        if count == points.shape[1] and scales[0] < tuning.ROUND_ENOUGH * scales[-1]:
             scales, directions = np.full(count, scales.mean()), np.eye(count)
         exponent = model.unit + max(int(model.exponents.max()) - _LARGEST_EXPONENT, 0)
         rows = np.ldexp(scales[:, None] * directions @ chart.lift, exponent)
@@ -51,58 +48,6 @@ def choose_frame(view: View, model: Model, chart: Chart, radius: float, allowanc
         if usable and (stated := rational(1.01 * residual)) <= allowance:
             return Frame(rows, projection, stated)
     return None
-
-
-def _hull_normals(points: np.ndarray) -> np.ndarray:
-    """The vertices of {π : abs(<π, point>) ≤ 1}."""
-    from scipy.spatial import ConvexHull
-
-    scales = np.abs(points).max(axis=0)
-    equations = ConvexHull(np.vstack([points, -points]) / scales, qhull_options="Qt Q12").equations
-    normals = equations[:, :-1] / -equations[:, -1:]
-    normals = normals[np.unique(normals.round(11), axis=0, return_index=True)[1]]
-    return normals[:: -(-len(normals) // _MOST_ANCHORS)] / scales
-
-
-def _listed_anchors(checker: TreeChecker, rows: np.ndarray) -> Anchors:
-    table, K, axes = checker.table, checker.view.K, len(rows)
-    facets = np.zeros(0, np.int64)
-    if axes == 1:
-        points = np.array([[1.0], [-1.0]]) / np.abs(rows).max()
-    elif table.order == MAX:
-        points = _hull_normals(rows.T)
-    else:
-        facets = np.arange(K, checker.core_terms)
-        points = np.linalg.solve(rows.T, -table.rows[facets, :axes].T).T
-    sums = points @ rows + (table.rows[facets, :axes] if len(facets) else 0.0)
-    errors = np.abs(points) @ (table.cost + 2.0**-48 * table.size)[checker.core_terms :: 2]
-    costs = np.linalg.norm(sums, np.inf if table.order == MAX else 1, axis=1) + errors
-    factors = (
-        table.radius * _INSIDE / (costs + (table.cost[facets] + 2.0**-48 * table.size[facets] if len(facets) else 0))
-    )
-    points *= factors[:, None]
-    indices, weights = checker.core_terms + 2 * np.arange(axes) + (points < 0), np.abs(points)
-    if len(facets):
-        indices, weights = np.column_stack([indices, facets]), np.column_stack([weights, factors])
-    used = weights > 0
-    terms = np.column_stack([indices[used].astype(np.uint32), weights[used].view(np.uint32).reshape(-1, 2)])
-    counts = used.sum(axis=1)
-    words = np.insert(terms.ravel(), 3 * (np.cumsum(counts) - counts), ANCHOR | counts << OPCODE_BITS)
-    listed = pad_rows(points.T)
-    listed[:, len(points) :] = points[:1].T
-    return Anchors(listed, np.append(0, np.cumsum(1 + 3 * counts)), words, np.zeros((0, 0)), 0.0, 0)
-
-
-def anchors_for(checker: TreeChecker) -> Anchors:
-    table, first = checker.table, checker.core_terms
-    rows = np.ascontiguousarray(table.rows[first::2, : checker.view.geometry.width])
-    if table.order != EUCLIDEAN:
-        return _listed_anchors(checker, rows)
-    lengths = table.size[first::2]
-    shrunk = rows / lengths[:, None]
-    shape = np.linalg.inv(shrunk @ shrunk.T) / np.outer(lengths, lengths) * lengths.min() ** 2
-    size = table.radius * _INSIDE * (1 - 4 * (table.cost[first::2] / lengths).sum()) / lengths.min()
-    return Anchors(np.zeros((len(rows), 0)), np.zeros(1, np.int64), np.zeros(0, np.uint32), shape, float(size), first)
 
 
 def _mask(flags: np.ndarray) -> np.ndarray:
@@ -121,5 +66,7 @@ def opposed_blocks(model: Model) -> np.ndarray:
 def policy_for(checker: TreeChecker, opposed: np.ndarray) -> Policy:
     K, axes = checker.view.K, checker.axes
     spread = float(np.median(np.abs(checker.coordinates[:axes, :K]).sum(axis=0)))
-    doubt, width = (2 * axes, 2.0**-5) if checker.view.middle <= 2 else (axes, 2.0**-8)
-    return Policy(doubt, width, spread, _mask((checker.twins[0] < 0) & ~opposed), _mask(checker.exponents > 0))
+    smooth = checker.view.middle > 2
+    doubt, width = (tuning.SMOOTH_DOUBT, tuning.SMOOTH_WIDTH) if smooth else (tuning.MEDIAN_DOUBT, tuning.MEDIAN_WIDTH)
+    masks = _mask((checker.twins[0] < 0) & ~opposed), _mask(checker.exponents > 0)
+    return Policy(int(doubt * axes), width, spread, *masks, axes >= tuning.PAIRS_FROM_AXES and K <= PAIR_BLOCKS)

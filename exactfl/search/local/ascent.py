@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.format.opcodes import DROPPED, KEPT
-from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import LANES, Pointer, above, bytes_equal, first_bit, live, load, pointer, shift, splat
 from exactfl.numerics.vectors import (
     add_multiple,
-    combine,
     copy,
     count_above,
     dot,
@@ -19,11 +17,18 @@ from exactfl.numerics.vectors import (
     scramble,
     trimmed_mean,
 )
-from exactfl.search.oracles import floats as oracle
-from exactfl.search.scaled import WORK, WORK_LIMIT, Arrays, Oracle, open_oracle
+from exactfl.search import tuning
+from exactfl.search.oracles.base import (
+    WORK,
+    WORK_LIMIT,
+    Arrays,
+    Oracle,
+    resume,
+    squared_lengths,
+    start,
+)
 
 _ROUNDING = 2.0**-49  # Of a shrunk block's height, relative to its size, when the direction is stored and used.
-_KICK_TOLERANCE = 0.06  # The typical loss that a walk accepts.
 
 
 @step
@@ -37,26 +42,15 @@ def _doubt(o: Oracle, direction: Pointer, k: int) -> float:
 @step
 def _heights(o: Oracle, direction: Pointer, heights: Pointer, benefit: float) -> None:
     """<z_k, direction>, giving shrunk blocks the benefit of their rounding, or with -1 the harm."""
-    combine(heights, direction, o.width, o.columns, o.block_stride)
+    o.project(direction, heights)
     for k in range(o.K if o.shrunk else 0):
         if o.mass[k] < 1:
             heights[k] = (heights[k] + benefit * _doubt(o, direction, k)) * o.cap[k]
-    o.work[WORK] += o.K * (1 + o.width / 16)
 
 
 @step
-def _normalise(o: Oracle, facets: np.ndarray, direction: Pointer) -> bool:
-    gauge = 0.0
-    if o.order == EUCLIDEAN:
-        gauge = np.sqrt(dot(direction, direction, o.row_stride))
-    elif o.order == SUM:
-        for i in range(len(facets)):
-            axis = o.facet_axes[i]
-            gauge = max(gauge, abs(direction[axis] if axis >= 0 else dot(pointer(facets[i]), direction, o.row_stride)))
-        o.work[WORK] += len(facets) + (len(facets) - o.width) * o.row_stride / 8
-    else:
-        for j in range(o.width):
-            gauge += abs(direction[j])
+def _normalise(o: Oracle, direction: Pointer) -> bool:
+    gauge = o.gauge(direction)
     if not (1e-150 < gauge < np.inf and dot(direction, direction, o.row_stride) < np.inf):
         return False
     scale(direction, 1 / gauge, o.row_stride)
@@ -73,16 +67,16 @@ def _nudge(o: Oracle, direction: Pointer, level: float) -> None:
                 row, doubt = shift(o.rows, k * o.row_stride), _doubt(o, direction, k)
                 height = dot(row, direction, o.row_stride) - level * o.mass[k]
                 if -1e-12 < height < 2 * doubt:
-                    add_multiple(direction, (4 * doubt - height) / oracle.squared_lengths(o)[k], row, o.row_stride)
+                    add_multiple(direction, (4 * doubt - height) / squared_lengths(o)[k], row, o.row_stride)
                     direction[o.width], moved = 0.0, True
         if not moved:
             return
 
 
 @step
-def _score(o: Oracle, facets: np.ndarray, direction: Pointer, heights: Pointer) -> float:
+def _score(o: Oracle, direction: Pointer, heights: Pointer) -> float:
     """Scale a direction into S, and return its trimmed mean, erring low beside huge blocks."""
-    if not _normalise(o, facets, direction):
+    if not _normalise(o, direction):
         return -np.inf
     _heights(o, direction, heights, 1e3)
     level = ranked(heights, o.K, o.trim)
@@ -112,7 +106,7 @@ def _keep_highest(o: Oracle, heights: Pointer) -> bool:
 
 
 @step
-def _ascend(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, room: Pointer, banned: int) -> float:
+def _ascend(o: Oracle, state: Pointer, direction: Pointer, room: Pointer, banned: int) -> float:
     """Climb from `direction`, in place. With a `banned` block, carry on from `state` and begin without that block."""
     heights, trial, best = room, shift(room, o.scratch_stride), -np.inf
     for count in range(100):
@@ -122,12 +116,12 @@ def _ascend(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, r
         if (count and o.work[WORK] > o.work[WORK_LIMIT]) or (not _keep_highest(o, heights) and count):
             break
         if count == 0 and banned < 0:
-            oracle.start(o, state, heights, False)
+            start(o, state, heights, False)
         else:
-            oracle.resume(o, state, False)
-        value = oracle.improve(o, state, 0.0, False) / o.middle
-        oracle.direction(o, state, trial)
-        if not value > max(best * (1 + 1e-13), 1e-17) or not _normalise(o, facets, trial):
+            resume(o, state, False)
+        value = o.improve(state, 0.0, False) / o.middle
+        o.direction(state, trial)
+        if not value > max(best * (1 + 1e-13), 1e-17) or not _normalise(o, trial):
             break
         copy(direction, trial, o.row_stride)
         best = value
@@ -135,7 +129,7 @@ def _ascend(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, r
 
 
 @step
-def _kick(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, room: Pointer, seed: int) -> float:
+def _perturb(o: Oracle, state: Pointer, direction: Pointer, room: Pointer, seed: int) -> float:
     """Let go of one block that holds the direction back, move to the optimum without it, and climb from there."""
     _heights(o, direction, room, 1e3)
     _keep_highest(o, room)
@@ -145,13 +139,13 @@ def _kick(o: Oracle, facets: np.ndarray, state: Pointer, direction: Pointer, roo
         if room[k] == height and o.status[k] == KEPT:
             banned = k
     o.status[banned] = DROPPED
-    oracle.resume(o, state, False)
-    oracle.improve(o, state, 0.0, False)
+    resume(o, state, False)
+    o.improve(state, 0.0, False)
     trial = shift(room, o.scratch_stride)
-    oracle.direction(o, state, trial)
-    if _normalise(o, facets, trial):
+    o.direction(state, trial)
+    if _normalise(o, trial):
         copy(direction, trial, o.row_stride)
-    return _ascend(o, facets, state, direction, room, banned)
+    return _ascend(o, state, direction, room, banned)
 
 
 @step
@@ -183,7 +177,7 @@ def climb(
     Maxima above `floor` that the walks meet follow the starts' rows. Returns the numbers of starts done
     within the budget and of rows filled.
     """
-    o = open_oracle(arrays, pointer(status), oracle_room)
+    o = arrays.open(pointer(status), oracle_room)
     o.work[WORK_LIMIT] = 2 * budget
     heights, current, trial, count = pointer(room[0]), pointer(room[2]), pointer(room[3]), len(starts)
     for number in range(len(starts)):
@@ -192,7 +186,7 @@ def climb(
         direction = pointer(found[number])
         for j in range(o.width):
             direction[j] = starts[number, j]
-        if not _normalise(o, arrays.facets, direction):
+        if not _normalise(o, direction):
             values[number] = -np.inf
             continue
         value = 0.0
@@ -200,21 +194,21 @@ def climb(
             _heights(o, direction, heights, 0.0)
             if trimmed_mean(heights, o.K, o.trim) < 0:
                 scale(direction, -1.0, o.row_stride)
-            value = _ascend(o, arrays.facets, pointer(state), direction, heights, -1)
-        values[number] = _score(o, arrays.facets, direction, heights)
+            value = _ascend(o, pointer(state), direction, heights, -1)
+        values[number] = _score(o, direction, heights)
         copy(current, direction, o.row_stride)
         for _ in range(kicks if o.trim and value > 0 else 0):
             if o.work[WORK] > budget:
                 break
             copy(trial, current, o.row_stride)
             seed = scramble(seed)
-            reached = _kick(o, arrays.facets, pointer(state), trial, heights, seed >> 8)
+            reached = _perturb(o, pointer(state), trial, heights, seed >> 8)
             seed = scramble(seed)
-            if reached > value * (1 + _KICK_TOLERANCE * np.log((seed + 1) / 2147483648)):
+            if reached > value * (1 + tuning.ACCEPTED_LOSS * np.log((seed + 1) / 2147483648)):
                 copy(current, trial, o.row_stride)
                 value = reached
             if reached > floor and count < len(found) and _is_new(values, count, reached):
                 copy(pointer(found[count]), trial, o.row_stride)
-                values[count] = _score(o, arrays.facets, pointer(found[count]), heights)
+                values[count] = _score(o, pointer(found[count]), heights)
                 count += 1
     return len(starts), count

@@ -7,7 +7,7 @@ import numpy as np
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import pointer
 from exactfl.numerics.vectors import ranked
-from exactfl.search.scaled import Arrays
+from exactfl.search.oracles.base import Arrays
 
 
 @step

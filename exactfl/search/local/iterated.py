@@ -8,13 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.numerics.simd import aligned
+from exactfl.search import tuning
 from exactfl.search.local.ascent import climb
-from exactfl.search.scaled import WORK, Arrays, room_for_oracle
+from exactfl.search.oracles.base import WORK, Arrays, room_for_oracle
 from exactfl.search.watch import watched
-
-SLICE = 2e7  # The work, in about nanoseconds, that callers ask for between looks at the clock.
-_MOST_EXTRA = 400
-_KICKS = 60
 
 
 class Maxima(NamedTuple):
@@ -38,7 +35,7 @@ def local_maxima(
 ) -> Maxima:
     """Climb from each start while the budget lasts. A start that leads nowhere gets the value -∞."""
     oracle_room = room_for_oracle(arrays)
-    rows = len(starts) + (_MOST_EXTRA if kicks else 0)
+    rows = len(starts) + (tuning.MOST_EXTRA_MAXIMA if kicks else 0)
     found, values = np.zeros((rows, arrays.rows.shape[1])), np.full(rows, -np.inf)
     spaces = np.zeros(arrays.columns.shape[1], np.int8), oracle_room, aligned(*oracle_room.shape)
     state = aligned(arrays.state_size if ascend else 0)
@@ -65,7 +62,7 @@ def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Gene
 def wander(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
     """Spend the budget on walks between local maxima, and return those above the floor."""
     walks = budget / (40 * arrays.K * (arrays.width + 4))  # The cost of a kick, roughly.
-    kicks = int(min(max(np.sqrt(walks), 2), _KICKS))
+    kicks = int(min(max(np.sqrt(walks), 2), tuning.MOST_PERTURBATIONS))
     starts = _restarts(arrays, known, int(2 * walks / kicks) + 4, np.random.default_rng(seed))
     found = local_maxima(arrays, starts, kicks=kicks, floor=floor, seed=seed, budget=budget)
     high = found.values > floor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpz, fmpz_mat
 
-from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
+from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
 from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.terms import signed
 from exactfl.numerics.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
 from exactfl.search.oracles.exact_nearest import NearestPoint
 from exactfl.search.oracles.exact_simplex import Program, Vertex
@@ -27,11 +29,11 @@ class ExactAnswer(NamedTuple):
     direction: np.ndarray  # empty if the goal was met
 
 
-class ExactOracle:
+class ExactOracle(ABC):
     """The model's arrays must be at the view's point."""
 
-    def __init__(self, view: View, model: Model, tick: Callable[[], None]) -> None:
-        self.view, self.model, self.tick = view, model, tick
+    def __init__(self, view: View, model: Model) -> None:
+        self.view, self.model = view, model
         self.description = view.geometry.description
 
     def solve(self, direction: np.ndarray, kept: np.ndarray | None = None, goal: Rational = ZERO) -> ExactAnswer:
@@ -41,9 +43,11 @@ class ExactOracle:
         order = order[view.trim :] if kept is None else order[kept[order]]
         threshold = heights[order[view.middle - 1]]
         excess = (heights[order] - threshold) * self.model.mass[order] / (abs(threshold) + 1e-3)
-        if self.model.order == EUCLIDEAN:
-            return self._nearest_point(order, excess, goal)
-        return self._linear_program(order, excess, direction, goal)
+        return self._solve(order, excess, direction, goal)
+
+    @abstractmethod
+    def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
+        """For the blocks in `order`, lowest first, which floats put at `excess` above the last middle one."""
 
     def climb(self, direction: np.ndarray, coefficients: np.ndarray | None = None) -> ExactAnswer:
         """Solve for the highest blocks until they stay the same. Exact `coefficients` give the first ones' order."""
@@ -70,68 +74,8 @@ class ExactOracle:
         """Over a common denominator, since integers sort far faster than fractions."""
         return self.view.exact_rows.numer_denom()
 
-    @cached_property
-    def _normals(self) -> np.ndarray:
-        return self.view.geometry.normals_exactly(slice(None))
 
-    @cached_property
-    def _program(self) -> Program:
-        """The weights sum to n, so mu can stand in the target, and its digits stay out of the matrix."""
-        view = self.view
-        means, centre = exactly(view.block_means), exactly(view.mu) * view.middle
-        if self.model.order == SUM:  # Σ w·Y + Σ y·facet = n·mu, at the cost Σ y. Each facet has a column per sign.
-            others = np.stack([self._normals, -self._normals], axis=1).reshape(-1, len(centre)).T
-            body, costs = np.hstack([means.T, others]), [ONE] * others.shape[1]
-        else:  # ±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s.
-            products = array_of(matrix_of(self.description.matrix) * matrix_of(np.vstack([means, centre]).T))
-            products = np.vstack([products, -products])
-            body = np.column_stack([products[:, :-1], -identity(len(products)), [ONE] * len(products)])
-            centre, costs = products[:, -1], [ZERO] * len(products) + [ONE]
-        matrix = np.vstack([body, [ONE] * view.K + [ZERO] * len(costs)])
-        return Program(matrix, np.append(centre, ONE * view.middle), np.array([ZERO] * view.K + costs), view.K)
-
-    def _warm_vertex(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray) -> Vertex | None:
-        """The vertex that floats' reduced costs point to, if it is feasible."""
-        if self.model.order == SUM:
-            slacks = 1 - np.outer(self.model.facets @ direction, [1, -1]).ravel()
-        else:
-            slacks = np.concatenate([direction, -direction, [0.0]]).clip(0)
-        variables = np.append(order, self.view.K + np.arange(len(slacks)))
-        basis = variables[np.argsort(np.abs(np.append(excess, slacks)))[: self._program.size]].tolist()
-        at = self._program.vertex(basis, set(order[excess < 0].tolist()).difference(basis))
-        return at if at and self._program.is_feasible(at) else None
-
-    def _cold_vertex(self, blocks: list[int]) -> Vertex:
-        """Full weight on some blocks, and the multipliers or slacks that then balance the equations."""
-        program, K, first, full = self._program, self.view.K, blocks[0], set(blocks[1:])
-        by_facets = self.model.order == SUM
-        basis = (K + (2 * self.description.basis if by_facets else np.arange(program.size - 1))).tolist()
-        trial = program.vertex([*basis, first], full)
-        assert trial is not None
-        values = trial.values[:-1]
-        if by_facets:
-            basis = [j + (value < 0) for j, value in zip(basis, values, strict=True)]
-        else:
-            basis[values.index(min(values))] = K + len(basis)
-        at = program.vertex([*basis, first], full)
-        assert at is not None
-        return at
-
-    def _linear_program(
-        self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational
-    ) -> ExactAnswer:
-        program, K, middle, by_facets = self._program, self.view.K, self.view.middle, self.model.order == SUM
-        at = self._warm_vertex(order, excess, direction) or self._cold_vertex(order[:middle].tolist())
-        program.minimise(at, self.tick, [*order.tolist(), *range(K, len(program.scales))], goal * middle or None)
-        value = program.value(at) / middle
-        terms = {j: weight for j, weight in program.solution(at).items() if j < K or by_facets}
-        if goal and value <= goal:
-            return ExactAnswer(value, terms, np.zeros(0))
-        duals = program.duals(at)[:-1]
-        width = len(duals) // 2
-        best = self._normals[self.description.basis].dot(duals) if by_facets else duals[:width] - duals[width:]
-        return ExactAnswer(value, terms, best)
-
+class _Ellipsoid(ExactOracle):
     @cached_property
     def _points(self) -> tuple[NearestPoint, Rational, Rational]:
         """The blocks in integers, and what the rows and the duals were multiplied by."""
@@ -140,7 +84,7 @@ class ExactOracle:
             duals, dual_scale = matrix_of(self.view.exact_offsets).numer_denom()
         return NearestPoint(rows, duals), row_scale * ONE, dual_scale * ONE
 
-    def _nearest_point(self, order: np.ndarray, excess: np.ndarray, goal: Rational) -> ExactAnswer:
+    def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
         (points, row_scale, dual_scale), middle = self._points, self.view.middle
         nearest_first = np.argsort(np.abs(excess))[: min((np.abs(excess) < _TIED).sum(), self.model.width + 1)]
         active = points.independent(order[nearest_first].tolist())
@@ -148,12 +92,115 @@ class ExactOracle:
         if not 0 <= middle - len(full) <= len(active):
             active, full = order[:1].tolist(), set(order[1:middle].tolist())
         scale = row_scale * dual_scale
-        found = points.solve(order.tolist(), full, active, middle - len(full), (goal * middle) ** 2 * scale, self.tick)
+        found = points.solve(order.tolist(), full, active, middle - len(full), (goal * middle) ** 2 * scale)
         length = root_up(found.square / scale)
         if goal and length <= goal * middle:
             return ExactAnswer(length / middle, found.weights, np.zeros(0))
         shrink = 1 / (length * found.denominator * dual_scale) if length else ZERO
         best = found.point * shrink
-        if self.description.kind == "metric":  # A part that S cannot see may be too large for floats to cancel.
-            best = self.view.geometry.on_basis(best[None])[0]
+        best = self.view.geometry.on_basis(best[None])[
+            0
+        ]  # A part that S cannot see may be too large for floats to cancel.
         return ExactAnswer(length / middle, found.weights, best)
+
+
+class _Polytope(ExactOracle):
+    """A linear program. The weights sum to n, so mu can stand in the target, and its digits stay out of the matrix."""
+
+    @abstractmethod
+    def _equations(self, means: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Rational]]:
+        """The matrix and the target but for the weights' sum, and the costs of the variables after the weights."""
+
+    @abstractmethod
+    def _reduced_costs(self, direction: np.ndarray) -> np.ndarray:
+        """Those of the variables after the weights, in floats."""
+
+    @abstractmethod
+    def _balancing(self, solve: Callable[[list[int]], list[fmpz]]) -> list[int]:
+        """Variables after the weights that are feasible for some weights. `solve` gives the values of any."""
+
+    @abstractmethod
+    def _direction(self, duals: np.ndarray) -> np.ndarray: ...
+
+    @cached_property
+    def _program(self) -> Program:
+        view = self.view
+        body, centre, costs = self._equations(exactly(view.block_means), exactly(view.mu) * view.middle)
+        matrix = np.vstack([body, [ONE] * view.K + [ZERO] * len(costs)])
+        return Program(matrix, np.append(centre, ONE * view.middle), np.array([ZERO] * view.K + costs), view.K)
+
+    def _warm_vertex(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray) -> Vertex | None:
+        """The vertex that floats' reduced costs point to, if it is feasible."""
+        slacks = self._reduced_costs(direction)
+        variables = np.append(order, self.view.K + np.arange(len(slacks)))
+        basis = variables[np.argsort(np.abs(np.append(excess, slacks)))[: self._program.size]].tolist()
+        at = self._program.vertex(basis, set(order[excess < 0].tolist()).difference(basis))
+        return at if at and self._program.is_feasible(at) else None
+
+    def _cold_vertex(self, blocks: list[int]) -> Vertex:
+        """Full weight on some blocks."""
+
+        def vertex(others: list[int]) -> Vertex:
+            at = self._program.vertex([*(self.view.K + j for j in others), blocks[0]], set(blocks[1:]))
+            assert at is not None
+            return at
+
+        return vertex(self._balancing(lambda others: vertex(others).values[:-1]))
+
+    def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
+        program, K, middle = self._program, self.view.K, self.view.middle
+        at = self._warm_vertex(order, excess, direction) or self._cold_vertex(order[:middle].tolist())
+        program.minimise(at, [*order.tolist(), *range(K, len(program.scales))], goal * middle or None)
+        value = program.value(at) / middle
+        terms = {j: weight for j, weight in program.solution(at).items() if j < K + 2 * len(self.model.facets)}
+        return ExactAnswer(
+            value, terms, np.zeros(0) if goal and value <= goal else self._direction(program.duals(at)[:-1])
+        )
+
+
+class _Facets(_Polytope):
+    """Σ w·Y + Σ y·facet = n·mu, at the cost Σ y. Each facet has a column per sign."""
+
+    @cached_property
+    def _normals(self) -> np.ndarray:
+        return self.view.geometry.normals_exactly(slice(None))
+
+    def _equations(self, means: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Rational]]:
+        return np.vstack([means, signed(self._normals)]).T, centre, [ONE] * (2 * len(self._normals))
+
+    def _reduced_costs(self, direction: np.ndarray) -> np.ndarray:
+        return 1 - np.outer(self.model.facets @ direction, [1, -1]).ravel()
+
+    def _balancing(self, solve: Callable[[list[int]], list[fmpz]]) -> list[int]:
+        basis = (2 * self.description.basis).tolist()
+        return [j + (value < 0) for j, value in zip(basis, solve(basis), strict=True)]
+
+    def _direction(self, duals: np.ndarray) -> np.ndarray:
+        return self._normals[self.description.basis].dot(duals)
+
+
+class _Vertices(_Polytope):
+    """±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s."""
+
+    def _equations(self, means: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Rational]]:
+        products = array_of(matrix_of(self.description.matrix) * matrix_of(np.vstack([means, centre]).T))
+        products = np.vstack([products, -products])
+        body = np.column_stack([products[:, :-1], -identity(len(products)), [ONE] * len(products)])
+        return body, products[:, -1], [ZERO] * len(products) + [ONE]
+
+    def _reduced_costs(self, direction: np.ndarray) -> np.ndarray:
+        return np.concatenate([direction, -direction, [0.0]]).clip(0)
+
+    def _balancing(self, solve: Callable[[list[int]], list[fmpz]]) -> list[int]:
+        basis = list(range(2 * self.model.width))
+        values = solve(basis)
+        basis[values.index(min(values))] = len(basis)
+        return basis
+
+    def _direction(self, duals: np.ndarray) -> np.ndarray:
+        return duals[: self.model.width] - duals[self.model.width :]
+
+
+def exact_oracle(view: View, model: Model) -> ExactOracle:
+    kinds: dict[int, Callable[[View, Model], ExactOracle]] = {EUCLIDEAN: _Ellipsoid, SUM: _Facets, MAX: _Vertices}
+    return kinds[model.order](view, model)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq, fmpz, fmpz_mat
 
 from exactfl.numerics.rationals import ONE, Rational, array_of, integer_matrix
+from exactfl.runtime.deadline import tick
 from exactfl.search.oracles.exact_simplex import independent_columns
 
 
@@ -50,9 +50,7 @@ class NearestPoint:
         numerators = np.array([mass * denominator - sum(moves), *moves], dtype=object)
         return _Weights(numerators, denominator) if denominator > 0 else _Weights(-numerators, -denominator)
 
-    def solve(
-        self, allowed: list[int], full: set[int], active: list[int], mass: int, goal: Rational, tick: Callable[[], None]
-    ) -> Nearest:
+    def solve(self, allowed: list[int], full: set[int], active: list[int], mass: int, goal: Rational) -> Nearest:
         """Start with `mass` shared among independent active blocks, and stop once the squared norm meets the goal."""
         now = _Weights(np.full(len(active), fmpz(mass), object), fmpz(len(active)))
         base = self.duals[sorted(full)].sum(axis=0)

@@ -5,13 +5,14 @@ It works in integers over a common denominator, since reducing fractions would t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
 from exactfl.numerics.rationals import ONE, Rational, integer_matrix
+from exactfl.runtime.deadline import tick
 
 
 def solve_columns(matrix: np.ndarray, columns: list[int], target: Iterable[Rational]) -> list[Rational]:
@@ -115,9 +116,7 @@ class Program:
         basic = {j: fmpq(value * self.scales[j], common) for j, value in zip(at.basis, at.values, strict=True) if value}
         return basic | dict.fromkeys(at.full, ONE)
 
-    def minimise(
-        self, at: Vertex, tick: Callable[[], None], allowed: Iterable[int] | None = None, goal: Rational | None = None
-    ) -> None:
+    def minimise(self, at: Vertex, allowed: Iterable[int] | None = None, goal: Rational | None = None) -> None:
         """Move a feasible vertex to the optimum over the allowed variables, or until its value meets the goal."""
         allowed, idle = range(len(self.scales)) if allowed is None else sorted(allowed), 0
         cost_row = fmpz_mat([self.costs.tolist()])
@@ -160,11 +159,11 @@ class Program:
 
 
 def minimise(
-    matrix: np.ndarray, target: np.ndarray, costs: np.ndarray, basis: list[int], tick: Callable[[], None]
+    matrix: np.ndarray, target: np.ndarray, costs: np.ndarray, basis: list[int]
 ) -> tuple[dict[int, Rational], np.ndarray]:
     """The positive variables and the duals of a program with no caps. `basis` must be feasible, and is updated."""
     program = Program(matrix, target, costs, 0)
     at = program.vertex(basis, set())
     assert at is not None
-    program.minimise(at, tick)
+    program.minimise(at)
     return program.solution(at), program.duals(at)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.format.opcodes import DEFER, DROPPED, FREE, KEPT, SPLIT
-from exactfl.certificate.rules.core import Terms
 from exactfl.certificate.rules.marks import Blocks, assign, undo
+from exactfl.certificate.rules.terms import Terms
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import (
     LANES,
@@ -23,13 +23,11 @@ from exactfl.numerics.simd import (
     shift,
     splat,
 )
-from exactfl.search.oracles import floats as oracle
-from exactfl.search.scaled import Oracle
+from exactfl.search import tuning
+from exactfl.search.oracles.base import Oracle
 from exactfl.search.subsets.lemmas import Lemmas
 from exactfl.search.subsets.separation import Separation
 from exactfl.search.writer import GAPS, LENGTH, SUSPECTS, Writer, write
-
-_ROUNDING_ROOM = 3e-4  # Aim this far inside the radius, so that most cores can be written narrow.
 
 
 class Stack(NamedTuple):
@@ -43,6 +41,7 @@ class Stack(NamedTuple):
     owners: Pointer
     seen: Pointer
     separations: Pointer
+    first_separation: Pointer
     separation: Separation
     most_suspects: int
     suspect_directions: Pointer
@@ -54,7 +53,7 @@ class Stack(NamedTuple):
 
 @step
 def goal_of(o: Oracle, terms: Terms) -> float:
-    return terms.radius * o.middle * (1 - _ROUNDING_ROOM)
+    return terms.radius * o.middle * (1 - tuning.ROUNDING_MARGIN)
 
 
 @step
@@ -73,7 +72,7 @@ def report(o: Oracle, out: Writer, stack: Stack, state: Pointer) -> None:
     """Defer a full choice of blocks that has no core in floats, and note its direction as a suspect."""
     number = out.tally[SUSPECTS] if out.tally[SUSPECTS] < stack.most_suspects else -1
     if number >= 0:
-        oracle.direction(o, state, shift(stack.suspect_directions, number * o.row_stride))
+        o.direction(state, shift(stack.suspect_directions, number * o.row_stride))
         out.tally[SUSPECTS] += 1
     defer(o, out, stack, number)
 

@@ -6,13 +6,13 @@ filled here: by exact sides, and then by the kernel again or by the exact oracle
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 import numpy as np
 from flint import fmpz
 
+from exactfl.certificate.format.encodings import encode_exact
 from exactfl.certificate.format.opcodes import (
     CLOSE,
     DEFER,
@@ -22,24 +22,22 @@ from exactfl.certificate.format.opcodes import (
     OPCODE_BITS,
     SPLIT,
     SUBSETS,
-    encode_exact,
 )
+from exactfl.certificate.rules.hull import encode_hull
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.rationals import power_of_two, rational
+from exactfl.runtime.deadline import tick
+from exactfl.search import tuning
 from exactfl.search.method import most_separation_axes
-from exactfl.search.oracles.exact import ExactAnswer, ExactOracle
-from exactfl.search.subsets.exact_sides import ExactSides, Simplex, encode_hull
+from exactfl.search.oracles.exact import ExactAnswer, exact_oracle
+from exactfl.search.subsets.exact_sides import ExactSides, Simplex
 from exactfl.search.subsets.kernel import Draft, Gap, SubsetSearch
 from exactfl.search.subsets.lemmas import Lemmas
 from exactfl.search.tasks import Piece, Prover, Violation, with_retry
-from exactfl.search.writer import CHUNK_WORDS, Page
+from exactfl.search.writer import Page
 
 _CLOSE, _DEFER = np.array([CLOSE], np.uint32), np.array([DEFER], np.uint32)
 _SHORT_BITS = 48  # Of a rounded weight, after the point.
-_CASE_WORK, _PIVOT_WORK, _ORACLE_WORK = 1e5, 4e4, 7e5
-_FEW_SURPRISES = 24
-_KERNEL_BUDGET = 2e6
-_BLIND_KERNEL_BUDGET = 1e5  # Where exact sides would prune much of what the kernel searches.
 
 
 @dataclass
@@ -56,10 +54,10 @@ class _Case:
 class ExactSearch:
     """It learns from piece to piece, so its pieces run one after another in the caller's thread."""
 
-    def __init__(self, prover: Prover, tick: Callable[[], None]) -> None:
-        self.prover, self.checker, self.tick = prover, prover.checker, tick
+    def __init__(self, prover: Prover) -> None:
+        self.prover, self.checker = prover, prover.checker
         view = self.view = prover.checker.view
-        self.oracle, self.lemmas = ExactOracle(view, prover.model, tick), Lemmas.none(view.K)
+        self.oracle, self.lemmas = exact_oracle(view, prover.model), Lemmas.none(view.K)
         self.can_separate = len(view.mu) <= most_separation_axes(view.K, view.middle)
         self.must_separate = False
         self.surprises = 0  # Cores that floats missed although they are not tight.
@@ -73,15 +71,17 @@ class ExactSearch:
     def whole_work(self) -> float:
         """About what a whole tree costs here, fitted to measurements. Without exact sides there is no such bound."""
         K, trim, d = self.view.K, self.view.trim, len(self.view.mu)
-        return 4 * K * float(trim) ** max(d - 2, 0) * (_CASE_WORK + 2e3 * K) if self.can_separate else np.inf
+        return (
+            4 * K * float(trim) ** max(d - 2, 0) * (tuning.EXACT_NODE_WORK + 2e3 * K) if self.can_separate else np.inf
+        )
 
     def prove(self, cases: np.ndarray, budget: float) -> Piece:
         return with_retry(self._prove, cases, budget)
 
     def _prove(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
         prover, work, nodes = self.prover, self.work, self.nodes
-        page = Page(self.checker, 1, _KERNEL_BUDGET, careful)
-        self.kernel = SubsetSearch(self.checker, prover.model, prover.lattice, cases, page, gaps=True)
+        page = Page(self.checker, 1, tuning.KERNEL_BUDGET, careful)
+        self.kernel = SubsetSearch(self.checker, prover.model, cases, page, gaps=True)
         pending: list[np.ndarray | _Case] = [_Case(status.copy()) for status in cases[::-1]]
         parts, length = [], 0
         while pending:
@@ -90,9 +90,9 @@ class ExactSearch:
                 parts.append(item)
                 length += len(item)
                 continue
-            self.tick()
+            tick()
             # A piece always makes progress, and a stuck case would come back just as it is.
-            full = self.work - work > budget or length > CHUNK_WORDS or len(pending) > page.most_open
+            full = self.work - work > budget or length > tuning.CHUNK_WORDS or len(pending) > page.most_open
             if full and self.nodes > nodes and item.stuck is None:
                 pending.append(_DEFER)
             elif violation := self._expand(item):
@@ -103,14 +103,14 @@ class ExactSearch:
 
     def _expand(self, case: _Case) -> Violation | None:
         """Complete a case's steps, with smaller cases in the gaps."""
-        self.work, self.nodes = self.work + _CASE_WORK, self.nodes + 1
+        self.work, self.nodes = self.work + tuning.EXACT_NODE_WORK, self.nodes + 1
         separate = self._worth_separating(case)
         if separate and not self._follow_sides(case):
             case.steps.append(_CLOSE)
         elif case.stuck is not None:
             return self._close_by_core(case, case.stuck)
         else:
-            budget = _BLIND_KERNEL_BUDGET if separate else _KERNEL_BUDGET
+            budget = tuning.BLIND_KERNEL_BUDGET if separate else tuning.KERNEL_BUDGET
             draft = self.kernel.run(case.status[None], budget, self.lemmas)
             self.work, self.nodes = self.work + draft.work, self.nodes + draft.nodes
             if separate and len(draft.gaps) > 2:
@@ -121,7 +121,7 @@ class ExactSearch:
 
     def _worth_separating(self, case: _Case) -> bool:
         """Not for a few tight cases. And a first simplex takes many pivots, which a few free blocks do not repay."""
-        if not (self.can_separate and (self.must_separate or self.surprises >= _FEW_SURPRISES)):
+        if not (self.can_separate and (self.must_separate or self.surprises >= tuning.FEW_SURPRISES)):
             return False
         return case.simplex is not None or (case.status == FREE).sum() > len(self.view.mu) + 2
 
@@ -146,10 +146,11 @@ class ExactSearch:
         """Add the marks that follow. False if the case is then contradictory."""
         while self._follow_counts(case):
             sides = self.sides.follow(case.status, case.simplex or self.sides.first)
-            case.simplex, self.work = sides.simplex, self.work + (1 + sides.pivots) * _PIVOT_WORK
+            case.simplex, self.work = sides.simplex, self.work + (1 + sides.pivots) * tuning.EXACT_PIVOT_WORK
             if not sides.blocks:
                 return True
-            case.steps.append(encode_hull(sides, case.status))
+            corners = [(k, case.status[k]) for k in sides.simplex.corners.tolist() if k >= 0]
+            case.steps.append(encode_hull(corners, list(zip(sides.blocks, sides.marks, strict=True))))
             self.kernel.assign(case.status, sides.blocks, sides.marks)
             if (case.status[sides.blocks] != sides.marks).any():
                 break
@@ -168,7 +169,7 @@ class ExactSearch:
         return min(drops_left, keeps_left) >= 0
 
     def _close_by_core(self, case: _Case, direction: np.ndarray) -> Violation | None:
-        self.work += _ORACLE_WORK
+        self.work += tuning.EXACT_ORACLE_WORK
         all_dropped = (case.status == DROPPED).sum() == self.view.trim
         kept = case.status != DROPPED if all_dropped else case.status == KEPT
         answer = self.oracle.solve(direction, kept, goal=self.checker.radius)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpz, fmpz_mat
 
-from exactfl.certificate.format.opcodes import DROPPED, FREE, HULL, KEPT, OPCODE_BITS
+from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
 from exactfl.certificate.rules.hull import integer_points, signs_of
 from exactfl.numerics.rationals import integer_matrix
 from exactfl.search.oracles.exact_simplex import Inverse, as_column
@@ -77,9 +77,3 @@ class ExactSides:
         agreement, support = sides @ signs, np.abs(signs).sum(axis=0)
         settled = (np.abs(agreement) == support) & (support >= 2)
         return free[settled].tolist(), np.where(agreement[settled] > 0, KEPT, DROPPED).tolist()
-
-
-def encode_hull(sides: Sides, status: np.ndarray) -> np.ndarray:
-    corners = [2 * k + int(status[k] == DROPPED) for k in sides.simplex.corners.tolist() if k >= 0]
-    blocks = [2 * k + (mark == DROPPED) for k, mark in zip(sides.blocks, sides.marks, strict=True)]
-    return np.array([HULL | len(blocks) << OPCODE_BITS, len(corners), *corners, *blocks], np.uint32)

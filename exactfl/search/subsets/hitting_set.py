@@ -5,30 +5,28 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.format.opcodes import CLOSE, DROPPED, FREE
-from exactfl.certificate.rules.core import Terms
-from exactfl.certificate.rules.marks import Blocks, apply_core, drops_left, impossible
+from exactfl.certificate.rules.core import apply_core
+from exactfl.certificate.rules.marks import Blocks, drops_left, impossible
+from exactfl.certificate.rules.terms import Terms
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import (
     Pointer,
     shift,
 )
-from exactfl.numerics.vectors import combine, copy
-from exactfl.search.oracles import floats as oracle
-from exactfl.search.scaled import WORK, Oracle
+from exactfl.numerics.vectors import copy
+from exactfl.search import tuning
+from exactfl.search.oracles.base import WORK, Oracle, clone, squared_lengths, start
 from exactfl.search.subsets.branching import Stack, defer, goal_of, lowest_free, report, split, take_other_branch
-from exactfl.search.subsets.lattice import Lattice, follow_lattice
 from exactfl.search.subsets.lemmas import follow_lemmas
 from exactfl.search.subsets.separation import separable
 from exactfl.search.writer import LENGTH, NODES, Writer, exhausted, write, write_core
-
-_PRUNE_FROM = 4  # Drops left at which a core with fewer free blocks repays the search for it.
 
 
 @step
 def _avoid(o: Oracle, terms: Terms, state: Pointer, k: int, admit: bool) -> float:
     """The value once a free block is out of the core."""
     o.status[k] = DROPPED
-    value = oracle.improve(o, state, goal_of(o, terms), admit) if oracle.follow_status(o, state) else np.nan
+    value = o.improve(state, goal_of(o, terms), admit) if o.follow_status(state) else np.nan
     o.status[k] = FREE
     return value
 
@@ -39,7 +37,7 @@ def _count_free(o: Oracle, terms: Terms, count: int, found: Pointer) -> int:
     free = 0
     for i in range(count):
         if terms.indices[i] < o.K and o.status[terms.indices[i]] == FREE:
-            key, at = -oracle.squared_lengths(o)[terms.indices[i]], free
+            key, at = -squared_lengths(o)[terms.indices[i]], free
             while at and found[2 * at - 1] > key:
                 found[2 * at], found[2 * at + 1] = found[2 * at - 2], found[2 * at - 1]
                 at -= 1
@@ -51,14 +49,14 @@ def _count_free(o: Oracle, terms: Terms, count: int, found: Pointer) -> int:
 @step
 def _prune(o: Oracle, terms: Terms, state: Pointer, found: Pointer, value: float) -> float:
     """Try to do without each free block of the core, since each one is a branch."""
-    trial, free = shift(state, o.state_size), _count_free(o, terms, oracle.support(o, state, terms), found)
+    trial, free = shift(state, o.state_size), _count_free(o, terms, o.support(state, terms), found)
     for i in range(free):
-        oracle.clone(o, trial, state)
+        clone(o, trial, state)
         reached = _avoid(o, terms, trial, int(found[2 * i]), False)
         if reached <= goal_of(o, terms):
-            left = _count_free(o, terms, oracle.support(o, trial, terms), shift(found, 2 * o.block_stride))
+            left = _count_free(o, terms, o.support(trial, terms), shift(found, 2 * o.block_stride))
             if left < free:
-                oracle.clone(o, state, trial)
+                clone(o, state, trial)
                 value, free = reached, left
     return value
 
@@ -69,10 +67,8 @@ def _sides(stack: Stack, depth: int) -> Pointer:
 
 
 @step
-def _possible(o: Oracle, out: Writer, blocks: Blocks, stack: Stack, lattice: Lattice, depth: int, since: int) -> bool:
-    """Write what the assignments from `since` on imply. False if the case is then closed."""
-    if impossible(blocks) or not follow_lattice(lattice, blocks, out, since, o.work):
-        return False
+def _possible(o: Oracle, out: Writer, blocks: Blocks, stack: Stack, depth: int) -> bool:
+    """Write what the marks imply. False if the case is then closed."""
     if impossible(blocks) or not separable(stack.separation, _sides(stack, depth), blocks, out, o.scratch, o.work):
         return False
     return follow_lemmas(stack.lemmas, blocks, out, o.work) and not impossible(blocks)
@@ -91,42 +87,44 @@ def _find_core(o: Oracle, terms: Terms, stack: Stack, state: Pointer, avoided: i
     if avoided >= 0 and o.status[avoided] == FREE:
         value = _avoid(o, terms, state, avoided, True)
     else:
-        value = oracle.improve(o, state, goal_of(o, terms), True) if oracle.follow_status(o, state) else np.nan
+        value = o.improve(state, goal_of(o, terms), True) if o.follow_status(state) else np.nan
     if np.isnan(value) or (left == 0 and value > terms.radius * o.middle):  # A long-used state may have drifted.
-        oracle.start(o, state, oracle.squared_lengths(o), True)
-        value = oracle.improve(o, state, goal_of(o, terms), True)
-    return _prune(o, terms, state, stack.ranks, value) if left >= _PRUNE_FROM and value <= goal_of(o, terms) else value
+        start(o, state, squared_lengths(o), True)
+        value = o.improve(state, goal_of(o, terms), True)
+    return (
+        _prune(o, terms, state, stack.ranks, value)
+        if left >= tuning.PRUNE_FROM and value <= goal_of(o, terms)
+        else value
+    )
 
 
 @step
-def _branch_on_core(
-    o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, lattice: Lattice, level: int, depth: int
-) -> int:
+def _branch_on_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, level: int, depth: int) -> int:
     """Work on a case until its last kept branch is closed or deferred. Returns the new number of open splits."""
     state, found, avoided = shift(stack.states, level * o.state_size), stack.ranks, -1
-    inherits, alive = level > 0, _possible(o, out, blocks, stack, lattice, depth, stack.marks[depth] if level else -1)
+    inherits, alive = level > 0, _possible(o, out, blocks, stack, depth)
     while alive:
         if exhausted(out, o.work[WORK], stack.most_suspects) or level + 2 >= stack.levels:
             defer(o, out, stack, -1)
             return depth
         if inherits:
-            oracle.clone(o, state, shift(state, -o.state_size))
+            clone(o, state, shift(state, -o.state_size))
         out.tally[NODES] += 1
         value, inherits = _find_core(o, terms, stack, state, avoided, drops_left(blocks)), False
-        count = oracle.support(o, state, terms)
+        count = o.support(state, terms)
         free, mark, length = _count_free(o, terms, count, found), blocks.counts[0], out.tally[LENGTH]
         if not write_core(out, terms, count, value, o.middle):
             if drops_left(blocks) == 0:
                 report(o, out, stack, state)
                 return depth
-            k = avoided if avoided >= 0 and o.status[avoided] == FREE else lowest_free(o, oracle.squared_lengths(o))
+            k = avoided if avoided >= 0 and o.status[avoided] == FREE else lowest_free(o, squared_lengths(o))
             depth, avoided = _keep_first(out, blocks, stack, level, depth, k), -1
         elif free > 1 and drops_left(blocks) > 1:
             out.tally[LENGTH], left = length, drops_left(blocks)  # It closes the branch that keeps them all.
             for i in range(free):
                 if alive and drops_left(blocks) == left and o.status[int(found[2 * i])] == FREE:
                     depth = _keep_first(out, blocks, stack, level, depth, int(found[2 * i]))
-                    alive = _possible(o, out, blocks, stack, lattice, depth, stack.marks[depth - 1])
+                    alive = _possible(o, out, blocks, stack, depth)
             if not alive or (drops_left(blocks) == left and write_core(out, terms, count, value, o.middle)):
                 break
         elif apply_core(blocks, terms.indices, count, stack.seen, out.tally[LENGTH]):
@@ -135,7 +133,7 @@ def _branch_on_core(
             avoided = int(found[0]) if free > 1 else -1  # With one drop left, each core keeps all blocks outside it.
         else:
             depth, avoided = _keep_first(out, blocks, stack, level, depth, avoided), -1
-        alive = _possible(o, out, blocks, stack, lattice, depth, mark)
+        alive = _possible(o, out, blocks, stack, depth)
     write(out, CLOSE, 0)
     return depth
 
@@ -148,20 +146,18 @@ def _heights_between(o: Oracle, heights: Pointer) -> None:
         direction[j] = 0.0
         for k in range(o.K):
             if o.status[k] == DROPPED:
-                direction[j] -= o.rows[k * o.row_stride + j] / np.sqrt(oracle.squared_lengths(o)[k] + 1e-300)
-    combine(heights, direction, o.width, o.columns, o.block_stride)
+                direction[j] -= o.rows[k * o.row_stride + j] / np.sqrt(squared_lengths(o)[k] + 1e-300)
+    o.project(direction, heights)
 
 
 @step
-def hit_cores(
-    o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, lattice: Lattice, first_sides: Pointer
-) -> None:
-    copy(stack.separations, first_sides, stack.separation.size)
+def hit_cores(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack) -> None:
+    copy(stack.separations, stack.first_separation, stack.separation.size)
     if not impossible(blocks):
         _heights_between(o, stack.ranks)
-        oracle.start(o, stack.states, stack.ranks, True)
-    depth = _branch_on_core(o, out, terms, blocks, stack, lattice, 0, 0)
+        start(o, stack.states, stack.ranks, True)
+    depth = _branch_on_core(o, out, terms, blocks, stack, 0, 0)
     while depth:
         depth -= 1
         take_other_branch(blocks, stack, depth)
-        depth = _branch_on_core(o, out, terms, blocks, stack, lattice, stack.owners[depth] + 1, depth)
+        depth = _branch_on_core(o, out, terms, blocks, stack, stack.owners[depth] + 1, depth)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from exactfl.certificate.format.opcodes import BASE, CLOSE, DROPPED, FREE, KEPT, STEP
-from exactfl.certificate.geometry.base import EUCLIDEAN
-from exactfl.certificate.rules.core import Terms
+from exactfl.certificate.format.opcodes import CLOSE, DROPPED, FREE, KEPT
 from exactfl.certificate.rules.marks import Blocks, assign, drops_left, impossible
+from exactfl.certificate.rules.terms import Terms
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import (
     LANES,
@@ -18,47 +15,34 @@ from exactfl.numerics.simd import (
     load,
     shift,
     splat,
-    write_single,
 )
-from exactfl.search.oracles import floats as oracle
-from exactfl.search.oracles import nearest, simplex
-from exactfl.search.scaled import OPEN, WORK, Oracle
+from exactfl.search.oracles.base import OPEN, WORK, Oracle, clone, scratch, squared_lengths, start
 from exactfl.search.subsets.branching import Stack, defer, goal_of, lowest_free, report, split, take_other_branch
 from exactfl.search.subsets.lemmas import follow_lemmas
-from exactfl.search.writer import LENGTH, NODES, Writer, draft_narrow, exhausted, write, write_core
+from exactfl.search.writer import LENGTH, NODES, Writer, exhausted, write, write_core
 
 
 @step
 def _drop_by_one_step(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, state: Pointer, after: Pointer) -> None:
     """Drop each free block that would complete a core after one more step of the oracle."""
-    lengths, goal, based = shift(o.scratch, 2 * o.scratch_stride), terms.radius * o.middle * (1 - 1e-6), 0
-    if o.order == EUCLIDEAN:
-        nearest.look_ahead(o, state, after, lengths)
-        based = 1 + nearest.support(o, state, terms)
-        goal -= np.inf if out.careful else draft_narrow(out, terms, based - 1, BASE)
-    else:
-        simplex.look_ahead(o, state, after, lengths)
+    lengths, goal, first = scratch(o, 2), terms.radius * o.middle * (1 - 1e-6), True
+    o.look_ahead(state, after, lengths)
     for i in range(0, o.block_stride, LANES):
         closing = above(splat(goal), load(after, i)) & bytes_equal(o.status, i, FREE)
         while closing and drops_left(blocks) >= 0:
             k, closing = i + first_bit(closing), closing & (closing - 1)
             if o.status[k] != FREE or not 1e-30 < lengths[k] < 1e30 or out.tally[LENGTH] > out.limit:
                 continue
-            if o.order == EUCLIDEAN:
-                out.tally[LENGTH], based = out.tally[LENGTH] + based, 0
-                write(out, STEP, k)
-                write_single(out.words, out.tally[LENGTH], lengths[k])
-                out.tally[LENGTH] += 1
-            elif not write_core(out, terms, simplex.support(o, state, terms, k, lengths[k]), after[k] + 1e-8, o.middle):
-                continue
-            assign(blocks, k, DROPPED)
+            if o.write_step(out, terms, state, k, lengths[k], after[k], first):
+                assign(blocks, k, DROPPED)
+                first = False
             o.work[WORK] += 20
 
 
 @step
 def _close_on_kept(o: Oracle, out: Writer, terms: Terms, state: Pointer, admit: bool) -> bool:
-    value = oracle.improve(o, state, goal_of(o, terms), admit)
-    if value <= terms.radius * o.middle and write_core(out, terms, oracle.support(o, state, terms), value, o.middle):
+    value = o.improve(state, goal_of(o, terms), admit)
+    if value <= terms.radius * o.middle and write_core(out, terms, o.support(state, terms), value, o.middle):
         write(out, CLOSE, 0)
         return True
     return False
@@ -80,11 +64,11 @@ def keep_until_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
         closed = False
         if fresh and not impossible(blocks):
             if level < started_at and _can_start(o):
-                oracle.start(o, state, oracle.squared_lengths(o), False)
+                start(o, state, squared_lengths(o), False)
                 started_at = level
             if level < started_at:
                 for k in range(o.K):
-                    rank[k] = oracle.squared_lengths(o)[k] + (o.mass[k] < 1) * 1e6
+                    rank[k] = squared_lengths(o)[k] + (o.mass[k] < 1) * 1e6
             elif _close_on_kept(o, out, terms, state, False):
                 closed = True
             else:
@@ -99,7 +83,7 @@ def keep_until_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
         elif drops_left(blocks) == 0 or blocks.counts[KEPT] >= o.K - o.trim:
             everything = drops_left(blocks) == 0
             if level < started_at:
-                oracle.start(o, state, oracle.squared_lengths(o), everything)
+                start(o, state, squared_lengths(o), everything)
             for k in range(o.K if everything else 0):
                 if o.status[k] == FREE and level >= started_at:
                     state[o.gates_at + k] = OPEN
@@ -108,7 +92,7 @@ def keep_until_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
         else:
             split(out, blocks, stack, level, lowest_free(o, rank))
             if level >= started_at:
-                oracle.clone(o, shift(state, o.state_size), state)
+                clone(o, shift(state, o.state_size), state)
                 for position in range(stack.marks[level], blocks.counts[0]):
                     state[o.state_size + o.gates_at + blocks.trail[position]] = OPEN
             out.tally[NODES] += 1

@@ -8,23 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.format.opcodes import DEFER, FREE
-from exactfl.certificate.rules.core import Table, open_terms, room_for_terms
-from exactfl.certificate.rules.marks import assign, begin_case, open_blocks, room_for_blocks
+from exactfl.certificate.rules.marks import Blocks, assign, begin_case, open_blocks, room_for_blocks
+from exactfl.certificate.rules.terms import Table, Terms, open_terms, room_for_terms
 from exactfl.certificate.tree.checker import TreeChecker
-from exactfl.numerics.compilation import kernel
+from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import aligned, padded, pointer
-from exactfl.search.scaled import RADIUS, WORK, Arrays, Model, open_oracle, room_for_oracle
+from exactfl.search import tuning
+from exactfl.search.oracles.base import RADIUS, WORK, Arrays, Oracle, room_for_oracle
+from exactfl.search.scaled import Model
 from exactfl.search.subsets.branching import Stack
 from exactfl.search.subsets.hitting_set import hit_cores
 from exactfl.search.subsets.inclusion import keep_until_core
-from exactfl.search.subsets.lattice import Lattice
 from exactfl.search.subsets.lemmas import Lemmas
 from exactfl.search.subsets.separation import Separation, first_state
 from exactfl.search.watch import watched
 from exactfl.search.writer import GAPS, NODES, SUSPECTS, Page, Writer, exhausted, write
-
-MOST_SUSPECTS = 16
-_STACK_BYTES = 1 << 26
 
 
 class Gap(NamedTuple):
@@ -43,14 +41,35 @@ class Draft(NamedTuple):
     gaps: list[Gap]
 
 
+class _Branching(NamedTuple):
+    """A way to branch is a type, so that the kernel is compiled with only the one that it is given."""
+
+    filler: int = 0  # numba cannot call a method of an empty tuple.
+
+    def search(self, o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack) -> None:
+        raise NotImplementedError
+
+
+class _Inclusion(_Branching):
+    @step
+    def search(self, o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack) -> None:
+        keep_until_core(o, out, terms, blocks, stack)
+
+
+class _HittingSet(_Branching):
+    @step
+    def search(self, o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack) -> None:
+        hit_cores(o, out, terms, blocks, stack)
+
+
 @kernel
 def _search_subsets(
     cases: np.ndarray,
     arrays: Arrays,
     table: Table,
     twins: np.ndarray,
-    lattice: Lattice,
     lemmas: Lemmas,
+    branching: _Branching,
     rooms: tuple,
     stacks: tuple,
     records: tuple,
@@ -60,7 +79,7 @@ def _search_subsets(
 ) -> float:
     (states, ranks, splits, first_sides, separations), (suspects, gaps, gap_status) = stacks, records
     terms, blocks = open_terms(table, rooms[0]), open_blocks(twins, arrays.trim, rooms[1])
-    o, out = open_oracle(arrays, blocks.status, rooms[2]), Writer(pointer(words), pointer(tally), *settings)
+    o, out = arrays.open(blocks.status, rooms[2]), Writer(pointer(words), pointer(tally), *settings)
     stack = Stack(
         pointer(states),
         pointer(ranks),
@@ -70,6 +89,7 @@ def _search_subsets(
         pointer(splits[2]),
         pointer(splits[3]),
         pointer(separations),
+        pointer(first_sides),
         Separation(max(len(first_sides) - 3, 0), first_sides.shape[1], first_sides.size),
         len(suspects),
         pointer(suspects),
@@ -84,10 +104,7 @@ def _search_subsets(
             write(out, DEFER, 0)
             continue
         begin_case(blocks, case)
-        if o.middle <= 2:
-            keep_until_core(o, out, terms, blocks, stack)
-        else:
-            hit_cores(o, out, terms, blocks, stack, lattice, pointer(first_sides))
+        branching.search(o, out, terms, blocks, stack)
     return o.work[WORK]
 
 
@@ -108,21 +125,21 @@ class SubsetSearch:
     """The kernel with room for some cases, and for any that come from them. With `gaps`, it stops at one suspect."""
 
     def __init__(
-        self, checker: TreeChecker, model: Model, lattice: Lattice, cases: np.ndarray, page: Page, *, gaps: bool = False
+        self, checker: TreeChecker, model: Model, cases: np.ndarray, page: Page, *, gaps: bool = False
     ) -> None:
-        self.checker, self.arrays, self.lattice, self.page = checker, model.arrays, lattice, page
+        self.checker, self.arrays, self.page = checker, model.arrays, page
         arrays, K, free = model.arrays, model.K, int((cases == FREE).sum(axis=1).max())
-        fitting = _STACK_BYTES // (8 * (arrays.state_size + padded(K)))
+        fitting = tuning.STACK_BYTES // (8 * (arrays.state_size + padded(K)))
         levels = max(min(free + 1, K - arrays.trim, fitting, page.most_open), 1) + 3
         self.rooms = room_for_terms(checker.table), room_for_blocks(K), room_for_oracle(arrays)
         states, ranks = aligned(levels, arrays.state_size), aligned(max(levels, 4), padded(K))
         self.splits = np.zeros((4, K + 1), np.int64)
         separates = checker.frame and not page.careful and checker.view.middle > 2
         sides: np.ndarray = np.zeros((0, 0))
-        if separates and free * K * checker.axes < _STACK_BYTES // 16:
+        if separates and free * K * checker.axes < tuning.STACK_BYTES // 16:
             sides = first_state(checker.lifted.points, checker.axes)
         self.stacks = states, ranks, self.splits, sides, aligned((free + 2) * sides.size)
-        self.suspects = np.zeros((1 if gaps else MOST_SUSPECTS, arrays.rows.shape[1]))
+        self.suspects = np.zeros((1 if gaps else tuning.MOST_SUSPECTS, arrays.rows.shape[1]))
         most_gaps = min(free + 2, page.most_open) if gaps else 0
         self.gaps, self.gap_status = np.zeros((most_gaps, 2), np.int64), np.zeros((most_gaps, K), np.int8)
 
@@ -134,7 +151,13 @@ class SubsetSearch:
         """Write words that prove or defer each case."""
         checker, page = self.checker, self.page
         self.splits[:] = 0
-        problem = self.arrays, checker.table, checker.twins, self.lattice, lemmas
+        problem = (
+            self.arrays,
+            checker.table,
+            checker.twins,
+            lemmas,
+            (_Inclusion if checker.view.middle <= 2 else _HittingSet)(),
+        )
         records = self.suspects, self.gaps, self.gap_status
         call = partial(_search_subsets, cases, *problem, self.rooms, self.stacks, records, *page.cleared(budget))
         work = watched(call, self.arrays, self.rooms[2])

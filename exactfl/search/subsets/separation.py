@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT, OPCODE_BITS, SIDES
+from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
 from exactfl.certificate.rules.marks import Blocks, assign
+from exactfl.certificate.rules.sides import encode_corners, encode_side
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import (
     LANES,
@@ -33,7 +34,7 @@ from exactfl.numerics.simd import (
     store,
 )
 from exactfl.numerics.vectors import add_multiple, find, scale
-from exactfl.search.writer import LENGTH, Writer, write
+from exactfl.search.writer import LENGTH, Writer
 
 _CLEAR = 1e-7  # A smaller weight may have the wrong sign.
 
@@ -67,23 +68,17 @@ def _worst(shape: Separation, state: Pointer, blocks: Blocks, scratch: Pointer) 
 
 
 @step
-def _write_corners(shape: Separation, state: Pointer, out: Writer) -> None:
-    write(out, SIDES, 0)
-    for i in range(shape.rows):
-        out.words[out.tally[LENGTH] + i] = int(state[(shape.rows + 1) * shape.stride + i])
-    out.tally[LENGTH] += shape.rows
-
-
-@step
-def _write_block(out: Writer, start: int, k: int) -> None:
-    out.words[start] += 1 << OPCODE_BITS
-    out.words[out.tally[LENGTH]] = k
-    out.tally[LENGTH] += 1
+def _write_block(shape: Separation, state: Pointer, out: Writer, start: int, k: int) -> None:
+    """Add a block to the instruction at `start`, which begins there if nothing is written yet."""
+    at = out.tally[LENGTH]
+    if at == start:
+        at = encode_corners(out.words, at, shift(state, (shape.rows + 1) * shape.stride), shape.rows)
+    out.tally[LENGTH] = encode_side(out.words, at, start, k)
 
 
 @step
 def _assign_implied(shape: Separation, state: Pointer, blocks: Blocks, out: Writer) -> None:
-    start = -1
+    start = out.tally[LENGTH]
     for i in range(0, blocks.K, LANES):
         low, high = splat(np.inf), splat(-np.inf)
         for row in range(shape.rows):
@@ -94,10 +89,7 @@ def _assign_implied(shape: Separation, state: Pointer, blocks: Blocks, out: Writ
         while settled:
             lane, settled = first_bit(settled), settled & (settled - 1)
             if blocks.status[i + lane] == FREE:
-                if start < 0:
-                    start = out.tally[LENGTH]
-                    _write_corners(shape, state, out)
-                _write_block(out, start, i + lane)
+                _write_block(shape, state, out, start, i + lane)
                 assign(blocks, i + lane, KEPT if kept >> lane & 1 else DROPPED)
 
 
@@ -126,9 +118,7 @@ def separable(shape: Separation, state: Pointer, blocks: Blocks, out: Writer, sc
             if unheld or opposed < shape.rows:
                 values[2 * shape.stride + k] = -np.inf  # Ties: it may lie in the hyperplane, so leave it out.
                 continue
-            start = out.tally[LENGTH]
-            _write_corners(shape, state, out)
-            _write_block(out, start, k)
+            _write_block(shape, state, out, out.tally[LENGTH], k)
             return False
         entries = shift(state, pivot * shape.stride)
         entries[blocks.K] = 0.0 if corners[pivot] < 0 else entries[blocks.K]

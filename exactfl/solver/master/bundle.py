@@ -14,7 +14,8 @@ from exactfl.certificate.bounds import LowerBound
 from exactfl.numerics.rationals import exactly
 from exactfl.runtime.deadline import tick
 from exactfl.search.local.curvature import curvature
-from exactfl.search.local.iterated import SLICE, local_maxima
+from exactfl.search.local.iterated import local_maxima
+from exactfl.search.tuning import SLICE
 from exactfl.search.wide import search_widely
 from exactfl.solver import tuning
 from exactfl.solver.master.cuts import Cuts

@@ -8,9 +8,8 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.heights import exact_trimmed_means
 from exactfl.numerics.rationals import Rational, enclose, exactly, floats
 from exactfl.numerics.singles import padded
-from exactfl.runtime.deadline import tick
 from exactfl.search.chart import Chart
-from exactfl.search.oracles.exact import ExactOracle
+from exactfl.search.oracles.exact import ExactOracle, exact_oracle
 from exactfl.search.scaled import Model
 
 
@@ -106,7 +105,7 @@ class Cuts:
     def oracle_at(self, view: View) -> ExactOracle:
         """The exact oracle at another point. It moves the model's arrays there."""
         self.model.moved(self.shift_of(self.locate(view.mu)))
-        return ExactOracle(view, self.model, tick)
+        return exact_oracle(view, self.model)
 
     def _append(self, directions: np.ndarray, slopes: np.ndarray, heights: np.ndarray) -> None:
         new = slice(self.count, self.count + len(heights))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.numerics.rationals import ONE, ZERO, Rational, identity
-from exactfl.runtime.deadline import tick
 from exactfl.search.oracles.exact_simplex import Program, Vertex, independent_columns
 
 
@@ -47,7 +46,7 @@ def exact_master(slopes: np.ndarray, heights: np.ndarray, reach: Rational, likel
     at = (likely and _vertex_of(program, count + 1, likely)) or _vertex_of(program, count + 1, [count])
     assert at is not None
     while True:
-        program.minimise(at, tick)
+        program.minimise(at)
         if all(j <= count or not value for j, value in zip(at.basis, at.values, strict=True)):
             duals, weights = program.duals(at), program.solution(at)
             return ExactOptimum(duals[:-1], -duals[-1], {j: weight for j, weight in weights.items() if j < count})

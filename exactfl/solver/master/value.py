@@ -10,9 +10,10 @@ from exactfl.certificate.bounds import LowerBound
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational
 from exactfl.runtime.deadline import tick
-from exactfl.search.local.iterated import SLICE, local_maxima
-from exactfl.search.oracles.exact import ExactOracle
+from exactfl.search.local.iterated import local_maxima
+from exactfl.search.oracles.exact import exact_oracle
 from exactfl.search.scaled import Model
+from exactfl.search.tuning import SLICE
 from exactfl.search.wide import search_widely
 from exactfl.solver import scales, tuning
 from exactfl.solver.bound import Violated
@@ -81,5 +82,5 @@ class ValueMaster:
             if proved < hoped and hoped > self.incumbent.zero_at(view, hoped):
                 starts.append((directions[0], None))
         for start in starts:
-            answer = ExactOracle(view, model, tick).climb(*start)
+            answer = exact_oracle(view, model).climb(*start)
             self._offer(answer.direction, answer.value - self.run.share(1 / 32, answer.value))

@@ -3,7 +3,8 @@
 NONE, TRUNCATED, TRAILING, OPCODE, TERMS, TOO_MANY = range(6)
 NOT_FREE, BAD_CORE, BAD_BASE, NO_BASE, OPEN, CORNERS, SIDE = range(6, 13)
 AXIS, CELL, MASK, ORDER = range(13, 17)
-SKEW, HULL_MARKS = 17, 18
+SKEW, HULL_MARKS, PAIR, REFERENCE = range(17, 21)
+REFUTED = -1  # No fault: the step is valid, and contradicts its node.
 
 REASONS = {
     TRUNCATED: "a chunk ends before its cases are covered",
@@ -24,4 +25,6 @@ REASONS = {
     CELL: "a cell is closed although its bound is not below the radius",
     MASK: "a mask has the wrong blocks",
     ORDER: "a cell keeps or drops a block whose rank it does not settle",
+    PAIR: "a pair names a block that does not exist, or two that may be positive together",
+    REFERENCE: "a cell refers to marks that its chunk has not fixed",
 }

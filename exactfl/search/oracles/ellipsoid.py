@@ -11,8 +11,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import DROPPED, FREE
-from exactfl.certificate.rules.core import Terms
+from exactfl.certificate.format.encodings import encode_step
+from exactfl.certificate.format.opcodes import BASE, DROPPED, FREE, OPCODE_BITS
+from exactfl.certificate.rules.terms import Terms
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import (
     LANES,
@@ -26,14 +27,27 @@ from exactfl.numerics.simd import (
     largest,
     live,
     load,
+    padded,
     root,
     shift,
     smaller,
     splat,
     store,
 )
-from exactfl.numerics.vectors import add_multiple, combine, copy, dot, fill, find, scale
-from exactfl.search.scaled import ADMISSIBLE, OPEN, SHUT, WORK, Oracle, halted
+from exactfl.numerics.vectors import add_multiple, copy, dot, fill, find, scale
+from exactfl.search.oracles.base import (
+    ADMISSIBLE,
+    OPEN,
+    SHUT,
+    WORK,
+    Arrays,
+    Layout,
+    Oracle,
+    halted,
+    oracle_fields,
+    scratch,
+)
+from exactfl.search.writer import LENGTH, Writer, draft_narrow
 
 _WEIGHTS, _GATES, _SIDES, _ACTIVE = range(4)
 _SIZE, _THRESHOLD, _MEMBERS = range(3)
@@ -50,12 +64,12 @@ def _factor(o: Oracle, state: Pointer, position: int) -> Pointer:
 
 
 @step
-def used_size(o: Oracle, state: Pointer) -> int:
+def _used_size(o: Oracle, state: Pointer) -> int:
     return o.state_size - (o.last - int(_part(o, state, _ACTIVE)[_SIZE])) * o.stride
 
 
 @step
-def value_of(o: Oracle, state: Pointer) -> float:
+def _value_of(o: Oracle, state: Pointer) -> float:
     return np.sqrt(dot(state, state, o.row_stride))
 
 
@@ -66,7 +80,7 @@ def _activate(o: Oracle, state: Pointer, k: int) -> bool:
     size = int(active[_SIZE])
     if size == o.last:
         return False
-    new, overlaps = _factor(o, state, size), shift(o.scratch, 2 * o.scratch_stride)
+    new, overlaps = _factor(o, state, size), scratch(o, 2)
     triangle = shift(new, o.row_stride)
     copy(new, shift(o.rows, k * o.row_stride), o.row_stride)
     fill(triangle, 0.0, o.stride - o.row_stride)
@@ -117,7 +131,7 @@ def _step(o: Oracle, state: Pointer, leaving: int) -> bool:
     """Move towards the best point of the active set, with `leaving` emptied. False if a bound cuts that short."""
     active, weights = _part(o, state, _ACTIVE), _part(o, state, _WEIGHTS)
     size, pending = int(active[_SIZE]), weights[leaving] if leaving >= 0 else 0.0
-    target, change = o.scratch, shift(o.scratch, o.scratch_stride)
+    target, change = o.scratch, scratch(o, 1)
     copy(target, state, o.row_stride)
     if leaving >= 0:
         add_multiple(target, -pending, shift(o.rows, leaving * o.row_stride), o.row_stride)
@@ -155,9 +169,8 @@ def _step(o: Oracle, state: Pointer, leaving: int) -> bool:
 @step
 def _heights(o: Oracle, state: Pointer) -> Pointer:
     """<z_k, point> for each block."""
-    heights = shift(o.scratch, 3 * o.scratch_stride)
-    combine(heights, state, o.width, o.columns, o.block_stride)
-    o.work[WORK] += 20 + o.width * o.block_stride / 20
+    heights = scratch(o, 3)
+    o.project(state, heights)
     return heights
 
 
@@ -174,8 +187,8 @@ def _price(o: Oracle, state: Pointer, heights: Pointer, gate: float) -> float:
 
 
 @step
-def improve(o: Oracle, state: Pointer, goal: float, admit: bool) -> float:
-    value = value_of(o, state)
+def _improve(o: Oracle, state: Pointer, goal: float, admit: bool) -> float:
+    value = _value_of(o, state)
     settled = not np.isnan(_part(o, state, _ACTIVE)[_THRESHOLD])
     for _ in range(20 * (o.last + o.middle) + 100):
         if not value > goal + 1e-17 or halted(o):
@@ -188,16 +201,15 @@ def improve(o: Oracle, state: Pointer, goal: float, admit: bool) -> float:
             if not best > allowance or not _activate(o, state, find(o.scratch, best, o.block_stride)):
                 break
         before, whole = value, _step(o, state, -1)
-        value = value_of(o, state)
+        value = _value_of(o, state)
         settled = whole and value > 0.05 * before  # After heavy cancellation one more step restores the digits.
     if not settled:
         _part(o, state, _ACTIVE)[_THRESHOLD] = np.nan
-    return value
+    return value if value == value else np.inf
 
 
 @step
-def start(o: Oracle, state: Pointer, chosen: Pointer) -> None:
-    """Give full weight to the `middle` chosen blocks."""
+def _start(o: Oracle, state: Pointer, chosen: Pointer) -> None:
     fill(state, 0.0, o.state_size - o.last * o.stride)
     fill(_part(o, state, _SIDES), -1.0, o.block_stride)
     fill(_part(o, state, _GATES), SHUT, o.block_stride)
@@ -239,8 +251,7 @@ def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
 
 
 @step
-def follow_status(o: Oracle, state: Pointer) -> bool:
-    """Set the gates from the blocks' status, and take all weight off the dropped ones. False if that fails."""
+def _follow_status(o: Oracle, state: Pointer) -> bool:
     gates, sides = _part(o, state, _GATES), _part(o, state, _SIDES)
     for i in range(0, o.block_stride, LANES):
         unused = above(splat(0.0), load(sides, i))
@@ -257,7 +268,7 @@ def follow_status(o: Oracle, state: Pointer) -> bool:
 
 
 @step
-def support(o: Oracle, state: Pointer, terms: Terms) -> int:
+def _support(o: Oracle, state: Pointer, terms: Terms) -> int:
     weights, count = _part(o, state, _WEIGHTS), 0
     for i in range(0, o.block_stride, LANES):
         used = above(load(weights, i), splat(1e-17))
@@ -269,7 +280,7 @@ def support(o: Oracle, state: Pointer, terms: Terms) -> int:
 
 
 @step
-def look_ahead(o: Oracle, state: Pointer, after: Pointer, lengths: Pointer) -> None:
+def _look_ahead(o: Oracle, state: Pointer, after: Pointer, lengths: Pointer) -> None:
     """For each block, the value after adding the best weight of it alone, and that weight."""
     heights, zero, n = _heights(o, state), splat(0.0), splat(float(o.middle))
     square = splat(dot(state, state, o.row_stride) / o.middle**2)
@@ -282,3 +293,44 @@ def look_ahead(o: Oracle, state: Pointer, after: Pointer, lengths: Pointer) -> N
         store(lengths, i, n * share / (splat(1.0) - share * mass))
         left = square - share * (slope + slope - share * curve) - splat(1e-9) * slope
         store(after, i, n * root(larger(left, zero)))
+
+
+@step
+def _write_step(
+    o: Oracle, out: Writer, terms: Terms, state: Pointer, k: int, length: float, value: float, first: bool
+) -> bool:
+    """The other weights keep their proportions, so they are written once, as the base of all the steps."""
+    rounding = scratch(o, 4)
+    if first:
+        count = _support(o, state, terms)
+        rounding[0] = np.inf if out.careful else draft_narrow(out, terms, count, BASE)
+    if not value + rounding[0] < terms.radius * o.middle * (1 - 1e-6):
+        return False
+    at = out.tally[LENGTH]
+    out.tally[LENGTH] = encode_step(out.words, at + (1 + (np.int64(out.words[at]) >> OPCODE_BITS)) * first, k, length)
+    return True
+
+
+class EllipsoidOracle(Oracle):
+    start_on, follow_status, improve, support = _start, _follow_status, _improve, _support
+    look_ahead, write_step, used_size = _look_ahead, _write_step, _used_size
+
+    @step
+    def direction(self, state: Pointer, result: Pointer) -> None:
+        copy(result, state, self.row_stride)
+
+    @step
+    def gauge(self, direction: Pointer) -> float:
+        return _value_of(self, direction)
+
+
+class EllipsoidArrays(Arrays):
+    @staticmethod
+    def layout(mass: np.ndarray, middle: int, width: int, rank: int, facets: np.ndarray, axes: np.ndarray) -> Layout:
+        row, blocks, most = padded(width + 1), padded(len(mass)), min(width + 1, len(mass))
+        stride = row + padded(most)
+        return np.zeros(0), 0, stride, most, row + blocks, row + 3 * blocks + padded(most + 2) + most * stride
+
+    @step
+    def open(self, status: Pointer, workspace: np.ndarray) -> Oracle:
+        return EllipsoidOracle(*oracle_fields(self, status, workspace))
