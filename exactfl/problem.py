@@ -167,9 +167,6 @@ class Problem(KeepsReadOnly):
         Warns:
             ExactFLWarning: If gross outliers plainly spoil more blocks than are trimmed. It names a K that would do.
         """
-        if self._rows is not None and self.K < self.N:
-            share = trimmed_share(self.objective)
-            warn_if_spoiled(self._rows, self.blocks, self.block_means, share, self.S.rough_norm, self.S.most_blocks)
         options = Options(
             tol=tol,
             time_limit=time_limit,
@@ -188,6 +185,9 @@ class Problem(KeepsReadOnly):
         from exactfl.solver import api, outcome
         from exactfl.storage.start import read_start
 
+        if self._rows is not None and self.K < self.N:
+            share = trimmed_share(self.objective)
+            warn_if_spoiled(self._rows, self.blocks, self.block_means, share, self.S.rough_norm, self.S.most_blocks)
         instance, earlier = read_start(self._instance(), start, self.as_point)
         result = Result(problem=self, **outcome.result_fields(api.minimise(instance, options, earlier)))
         return conclude(result, result.status)

@@ -45,8 +45,10 @@ class _Bounded(Report):
 
     def _summary(self) -> dict[str, str]:
         problem, columns = self.problem, self.problem.columns
-        if columns is not None and len(columns) <= _MOST_PRINTED_COORDINATES:
-            mu = ", ".join(f"{name} = {value:.9g}" for name, value in zip(columns, self.mu, strict=True))
+        if columns is not None:
+            d = len(columns)
+            shown = range(d) if d <= _MOST_PRINTED_COORDINATES else (0, 1, 2, None, d - 3, d - 2, d - 1)
+            mu = ", ".join("..." if j is None else f"{columns[j]} = {self.mu[j]:.9g}" for j in shown)
         else:
             mu = np.array2string(self.mu, precision=8, threshold=_MOST_PRINTED_COORDINATES, max_line_width=sys.maxsize)
         return {

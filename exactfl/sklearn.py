@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +17,7 @@ from exactfl.data.rows import Rows
 from exactfl.errors import require
 from exactfl.problem import Problem, set_for
 from exactfl.sets import Ellipsoid, SymmetricSet
+from exactfl.solver.options import Options
 
 require("sklearn", "sklearn")
 
@@ -30,6 +32,8 @@ _IN_REACH = {
     "median": {1: 200_000, 2: 20_001, 3: 4001, 4: 1023, 5: 255, 6: 127, 8: 75, 10: 63, 15: 41, 30: 31},
     "interquartile": {1: 200_000, 2: 20_001, 3: 2001, 4: 255, 5: 127, 6: 47, 10: 31, 30: 23},
 }
+_FAR_OUT_OF_REACH = 3  # Past so many times those blocks, a proof is not tried.
+_MOST_WORK = 5e9  # In the solver's own count, of about a nanosecond each, so that a fit repeats exactly.
 _FULLEST_TRIM = 0.75  # A proof is not worth an estimate on the edge of the clean blocks.
 _LOCAL_BLOCKS, _LOCAL_ENTRIES = 1023, 2**19  # A local search takes seconds up to this K, or up to this K·d.
 _FLOATS = [np.float64, np.float32]
@@ -41,8 +45,8 @@ class FenchelLegendreLocation(OneToOneFeatureMixin, TransformerMixin, BaseEstima
     Args:
         S: The set whose pseudo-norm measures error. The default is the Euclidean ball.
         K: The number of blocks. By default it is chosen from the data: 31, or 15 past 20 columns (5 for the
-            interquartile objective), and more if gross outliers need it. If no proof at that K is in reach and there
-            is no `time_limit`, the search is local, and `result_.status` says so.
+            interquartile objective), and more if gross outliers need it. With no `time_limit`, the work is then
+            limited to some seconds' worth, and `result_.status` says whether the proof was finished.
         objective: `"median"` or `"interquartile"`.
         tol: The relative gap at which the result is optimal.
         time_limit: Seconds for the search and its check. `result_.status` says whether they ran out.
@@ -90,16 +94,17 @@ class FenchelLegendreLocation(OneToOneFeatureMixin, TransformerMixin, BaseEstima
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
         S = Ellipsoid.ball(X.shape[1]) if self.S is None else self.S
         K, blocks, seed = self.K, blocks.array if isinstance(blocks, pd.Series) else blocks, self._seed()
-        search = self.search
+        options = Options(
+            tol=self.tol, time_limit=self.time_limit, search=self.search, solver=self.solver, threads=self.threads
+        )
         if K is None and blocks is None:
             rows = Rows.of(X)
             S = set_for(S, rows)
             K, blocks = _default_blocks(rows, S, self.objective, seed)
-            if _most_in_reach(S, self.objective) < K and search == "complete" and self.time_limit is None:
-                search = "local"
-        self.result_ = Problem(X, S, K, objective=self.objective, blocks=blocks, rng=seed).solve(
-            tol=self.tol, time_limit=self.time_limit, search=search, solver=self.solver, threads=self.threads
-        )
+            if self.time_limit is None:
+                is_far = _FAR_OUT_OF_REACH * _most_in_reach(S, self.objective) < K
+                options = replace(options, search="local") if is_far else replace(options, work_limit=_MOST_WORK)
+        self.result_ = Problem(X, S, K, objective=self.objective, blocks=blocks, rng=seed)._solve(options)
         self.location_ = self.result_.mu.copy()
         return self
 

@@ -116,3 +116,9 @@ def test_a_sample_aligns_its_centre():
     square, centre = pd.DataFrame(np.eye(2), list("ab"), list("ab")), pd.Series({"b": 2, "a": 1})
     assert_array_equal(datasets.Sample(square, centre).centre, [1, 2])
     assert_array_equal(datasets.gaussian(5, 2, centre=centre, cov=square).centre, [1, 2])
+
+
+def test_a_wide_result_prints_its_first_and_last_columns():
+    frame = pd.DataFrame(np.arange(40.0)[None], columns=[f"w{j}" for j in range(40)])
+    text = repr(Problem(frame, Ellipsoid.ball(40), 1).solve())
+    assert "w0 = 0, w1 = 1, w2 = 2, ..., w37 = 37, w38 = 38, w39 = 39" in text and "Ellipsoid.ball(40)" in text

@@ -100,11 +100,13 @@ def test_outliers_that_only_the_norm_sees():
     assert S.norm(FenchelLegendreLocation(S).fit(X).location_) < 1
 
 
-def test_out_of_reach_it_ends_with_the_same_wide_bounds_each_time():
-    X = np.random.default_rng(0).normal(size=(200, 12))
-    X[:40] = 1e6
+@pytest.mark.parametrize(("N", "count", "status"), [(200, 40, "local"), (400, 20, "work_limit")])
+def test_out_of_reach_it_ends_with_the_same_wide_bounds_each_time(N, count, status, monkeypatch):
+    monkeypatch.setattr("exactfl.sklearn._MOST_WORK", 5e8)
+    X = np.random.default_rng(0).normal(size=(N, 12))
+    X[:count] = 1e6
     first, second = (FenchelLegendreLocation(threads=threads).fit(X).result_ for threads in (1, 2))
-    assert np.linalg.norm(first.mu) < 1 and first.status != "optimal" and 0 < first.lower < first.upper
+    assert np.linalg.norm(first.mu) < 1 and first.status == status and 0 < first.lower < first.upper
     assert np.array_equal(first.mu, second.mu) and (first.lower, first.upper) == (second.lower, second.upper)
 
 
