@@ -201,12 +201,18 @@ class Problem(KeepsReadOnly):
 
     @keeping_interrupts()
     def evaluate(
-        self, mu: Any, *, tol: float = 1e-9, time_limit: float | None = None, threads: int | None = None
+        self,
+        mu: Any,
+        *,
+        tol: float = 1e-9,
+        time_limit: float | None = None,
+        threads: int | None = None,
+        search: str = "complete",
     ) -> Evaluation:
         """Prove `lower ≤ H(mu) ≤ upper`, and find the worst direction. The options are those of `solve`."""
         from exactfl.solver import api, outcome
 
-        instance, options = self._instance(), Options(tol=tol, time_limit=time_limit, threads=threads)
+        instance, options = self._instance(), Options(tol=tol, time_limit=time_limit, threads=threads, search=search)
         solution = api.evaluate(instance, self.as_point(mu), options)
         evaluation = Evaluation(problem=self, **outcome.evaluation_fields(solution))
         return conclude(evaluation, evaluation.status)

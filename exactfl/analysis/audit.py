@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactfl.analysis.verification import claim_of, verify
+from exactfl.analysis.verification import Claim, claim_of, verify
 from exactfl.data.arrays import read_only
 from exactfl.data.labels import is_pandas
 from exactfl.data.report import Report
@@ -24,13 +24,14 @@ if TYPE_CHECKING:
     from exactfl.storage.certificate import Certificate
 
 _PER_POINT = ("excess_lower", "excess_upper", "relative_lower", "relative_upper", "value_lower", "value_upper")
+_ESTIMATES = ("excess_estimate", "relative_estimate")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit(Report):
     """The proved claim `excess_lower ≤ H(mu) − min H ≤ excess_upper`.
 
-    The six bounds on `mu` are floats for one point, and arrays with an entry for each point of a stack.
+    The bounds and estimates on `mu` are floats for one point, and arrays with an entry for each point of a stack.
 
     Attributes:
         mu: What was audited, in the order of `problem.columns`.
@@ -40,6 +41,9 @@ class Audit(Report):
             excess of 0 and infinite for any other.
         relative_upper: The upper bound that goes with it. It is infinite unless min H is proved positive or the
             excess is proved 0.
+        excess_estimate: The best guess at the excess, from the highest directions found at mu and at the solve's
+            point. It lies within the bounds, and is not proved.
+        relative_estimate: The same, divided by the guess at min H.
         value_lower: A lower bound on H(mu).
         value_upper: An upper bound on H(mu).
         minimum_lower: A lower bound on min H.
@@ -59,6 +63,8 @@ class Audit(Report):
     excess_upper: Any
     relative_lower: Any
     relative_upper: Any
+    excess_estimate: Any
+    relative_estimate: Any
     value_lower: Any
     value_upper: Any
     minimum_lower: float
@@ -71,22 +77,26 @@ class Audit(Report):
     statistics: Statistics
 
     def to_frame(self) -> Any:
-        """The bounds and the status of each point, as a row of a pandas DataFrame."""
+        """The bounds, the status and the estimates of each point, as a row of a pandas DataFrame."""
         columns = {name: np.atleast_1d(getattr(self, name)) for name in _PER_POINT}
         import pandas as pd  # Late, since it is slow to import.
 
-        return pd.DataFrame(columns | {"status": [status.value for status in self.statuses]})
+        estimates = {name: np.atleast_1d(getattr(self, name)) for name in _ESTIMATES}
+        return pd.DataFrame(columns | {"status": [status.value for status in self.statuses]} | estimates)
 
     def _summary(self) -> dict[str, str]:
         def last(name: str) -> str:
             return interval(*(np.atleast_1d(getattr(self, f"{name}_{end}"))[-1] for end in ("lower", "upper")))
 
         stack = {"points": f"{len(self.mu)}, of which the last has:"} if self.mu.ndim == 2 else {}
+        excess, relative = (np.atleast_1d(getattr(self, name))[-1] for name in _ESTIMATES)
+        guess = {"estimate": f"excess {excess:.3g}, relative {relative:.3g} (not proved)"}
         return {
             "status": self.status.value,
             **stack,
             "excess": last("excess"),
             "relative": last("relative"),
+            **({} if self.status == Status.OPTIMAL else guess),
             "H(mu)": last("value"),
             "min H": interval(self.minimum_lower, self.minimum_upper),
             "work": f"{self.statistics.seconds:.3g} s, {self.statistics.nodes} nodes",
@@ -101,6 +111,7 @@ def audit(
     tol: float = 1e-6,
     time_limit: float | None = None,
     threads: int | None = None,
+    search: str = "complete",
 ) -> Audit:
     """Prove an interval for H(mu) − min H.
 
@@ -110,6 +121,7 @@ def audit(
         tol: The width of the bounds on each H(mu), relative to it. The excess adds the solve's gap to that.
         time_limit: Seconds for the whole stack, after any verifying. Every point gets proved bounds regardless.
         threads: How many to use. The default is one for each core that the process may use.
+        search: `"local"` skips the complete search. The bounds are looser and still proved.
 
     Raises:
         Interrupted: On Ctrl-C. Its `result` is the audit so far.
@@ -118,12 +130,15 @@ def audit(
 
     problem, solved, cuts = _solved(result, threads)
     points = points_of(problem, mu, stack=True)
-    options = Options(tol=tol, time_limit=time_limit, threads=threads, progress=None if points.ndim == 1 else False)
+    options = Options(
+        tol=tol, time_limit=time_limit, threads=threads, search=search, progress=None if points.ndim == 1 else False
+    )
     outcome = bound_stack(solved, cuts, np.atleast_2d(points), options)
     claim, single = claim_of(outcome.certificate), points.ndim == 1
+    fields = {name: getattr(claim, name) for name in _PER_POINT} | _estimates(claim, outcome.reference)
     report = Audit(
         mu=points,
-        **{name: float(getattr(claim, name)[0]) if single else read_only(getattr(claim, name)) for name in _PER_POINT},
+        **{name: float(values[0]) if single else read_only(values) for name, values in fields.items()},
         minimum_lower=claim.lower,
         minimum_upper=min(claim.upper, float(claim.value_upper.min())),
         direction=read_only(outcome.directions.reshape(points.shape)),
@@ -134,6 +149,15 @@ def audit(
         statistics=outcome.statistics,
     )
     return conclude(report, report.status)
+
+
+@np.errstate(all="ignore")
+def _estimates(claim: Claim, reference: float) -> dict[str, np.ndarray]:
+    """Both values of H fall short where a search misses, and by about as much, so their difference is a fair guess."""
+    minimum = max(reference, claim.lower)
+    excess = np.clip(claim.value_lower - minimum, claim.excess_lower, claim.excess_upper)
+    relative = np.clip(np.where(excess > 0, excess / minimum, 0.0), claim.relative_lower, claim.relative_upper)
+    return dict(zip(_ESTIMATES, (excess, relative), strict=True))
 
 
 def _solved(result: Any, threads: int | None) -> tuple[Problem, Certificate, np.ndarray]:

@@ -1,7 +1,8 @@
 """Bounds on H at each of a stack of points, after a solve.
 
 First every point gets loose bounds, from the solve's cuts and from its distance to the minimiser. Then each is
-tightened in turn, starting from what the points before it found.
+tightened in turn, starting from what the points before it found. If the solve left a gap, its point
+is searched in the same way, so that the others can be compared with it.
 """
 
 from __future__ import annotations
@@ -14,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.analysis import pool
-from exactfl.certificate.bounds import LowerBound, Point, UpperBound
+from exactfl.certificate.bounds import LowerBound, Point, UpperBound, proved_lower
 from exactfl.certificate.geometry.base import norms_up
 from exactfl.certificate.rules.cuts import enclosed_cuts, highest_cuts
 from exactfl.certificate.rules.nearby import distances_up
-from exactfl.numerics.rationals import floats, rational, round_up
+from exactfl.numerics.rationals import floats, rational, round_down, round_up
 from exactfl.runtime.deadline import deadline
 from exactfl.runtime.status import Statistics, Status
 from exactfl.solver import scales
@@ -40,6 +41,7 @@ class Outcome(NamedTuple):
     interrupted: bool
     directions: np.ndarray
     statistics: Statistics
+    reference: float  # the highest value of H that was found at the solve's point
 
 
 class _Stack:
@@ -51,13 +53,15 @@ class _Stack:
         self.view = run.view(solved.points[0].mu)
         with deadline(run.options.seconds / 2):
             known = pool.rounded_from_solve(self.view, self.minimum, cuts)
-            lowers = self._lower_bounds(known, mus)
+            reference, *lowers = self._lower_bounds(known, np.vstack([floats(self.view.mu), mus]))
+        self.reference = max(reference.value, self.minimum.value)
         self.known = pool.as_starts(geometry, known)
         self.recent = self.known[:0]
         self.points = [solved.points[0]]
         distances = distances_up(geometry, mus, self.view.mu)
         for mu, lower, distance in zip(mus, lowers, distances, strict=True):
             self.points.append(Point(mu, lower, self._nearby(mu, 0, distance)))
+        self._is_solved = self.is_closed(replace(self.points[0], lower=self.minimum))
         self.statuses: dict[int, Status] = {}
         self._shelf = Shelf()
         self._uppers = np.array([round_up(point.upper.value) for point in self.points])
@@ -94,6 +98,27 @@ class _Stack:
     def is_closed(self, point: Point) -> bool:
         return bool(point.upper.value - point.lower.value <= self.run.share(1, point.upper.value))
 
+    def _remember(self, point: Point) -> None:
+        if self.run.geometry.convex and len(point.lower.directions):
+            self.recent = np.vstack([self.run.geometry.native_of(point.lower.directions), self.recent])[:_RECENT]
+
+    def _search_reference(self) -> None:
+        """The solve's own claim stays as it is."""
+        first = self.points[0]
+        if not self._is_solved and self.run.deadline.remaining > 0:
+            with deadline(self.run.deadline.remaining / len(self.points)):
+                incumbent, status, _ = bound_value(self.run, first.mu, self.known, first, local=True)
+            self.reference = max(self.reference, incumbent.lower.value)
+            self._remember(incumbent.point)
+            if status == Status.INTERRUPTED:
+                raise KeyboardInterrupt
+
+    def _lend_to_reference(self, point: Point) -> None:
+        """A direction that was found at another point may be the highest at the solve's too."""
+        if self.run.geometry.convex and len(point.lower.directions) and not self._is_solved:
+            found = proved_lower(self.view, point.lower, lambda bracket: bracket.low, balance=False)
+            self.reference = max(self.reference, found.value)
+
     def _tighten(self, number: int) -> Status:
         run, start = self.run, self._with_neighbour(number)
         point, status = start, Status.OPTIMAL
@@ -101,8 +126,8 @@ class _Stack:
             starts = np.vstack([self.recent, self.known])
             incumbent, status, _ = bound_value(run, start.mu, starts, start)
             point = incumbent.point
-            if run.geometry.convex and len(point.lower.directions):
-                self.recent = np.vstack([run.geometry.native_of(point.lower.directions), self.recent])[:_RECENT]
+            self._remember(point)
+            self._lend_to_reference(point)
         if (tree := point.upper.tree) and point.upper is not start.upper and len(self.points) > 2:
             tree = replace(tree, chunks=self._shelf.store(tree.chunks))
             point = replace(point, upper=replace(point.upper, tree=tree))
@@ -112,6 +137,7 @@ class _Stack:
     def tighten(self) -> None:
         """Points share the time, so that a hard one starves no other. What is left goes to those that ran out."""
         clock, least = self.run.deadline, _FIRST_SHARE_SECONDS
+        self._search_reference()
         waiting = list(range(1, len(self.points)))
         while waiting:
             for done, number in enumerate(waiting):
@@ -158,4 +184,5 @@ def bound_stack(solved: Certificate, cuts: np.ndarray, mus: np.ndarray, options:
         unfinished == Status.INTERRUPTED,
         stack.worst_directions(),
         run.statistics,
+        round_down(stack.reference),
     )

@@ -13,7 +13,7 @@ from exactfl.search.queue import CompleteSearch
 from exactfl.search.subsets.exact import ExactSearch
 from exactfl.search.tasks import Piece, Prover
 
-_WALKERS, _PROBE_BUDGET = 8, 1e5
+_WALKERS, _PROBE_BUDGET, _PROBE_OVERHEAD = 8, 1e5, 1e5
 
 
 def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
@@ -30,12 +30,13 @@ def _sampled_work(
     prove: Callable[[int, np.ndarray], Piece],
     groups: list[tuple[int, np.ndarray, float]],
     trim: int,
-    stop: Callable[[float], bool],
+    most: float = np.inf,
+    budget: float = np.inf,
 ) -> float:
-    """Groups are cases of one kind, with a weight. `stop` is told the total so far, before each generation."""
-    rng, total, growth = np.random.default_rng(0), 0.0, 1.0
+    """Groups are cases of one kind, with a weight. Sampling stops once the total passes `most`, or its budget ends."""
+    rng, total, growth, spent = np.random.default_rng(0), 0.0, 1.0, 0.0
     while groups := [group for group in groups if len(group[1])]:
-        if total > 1e18 or stop(total):  # Suppose that it goes on growing for a few more generations.
+        if total > min(most, 1e18) or spent > budget:  # Suppose that it goes on growing for a few more generations.
             return total * growth**8
         before = total
         scores = np.concatenate([np.log(weight) + _log_sizes(kind, cases, trim) for kind, cases, weight in groups])
@@ -49,7 +50,7 @@ def _sampled_work(
             weight /= min(chances[index], 1.0)
             tick()
             piece = prove(kind, cases[[index - ends[owner]]])
-            total += weight * piece.work
+            total, spent = total + weight * piece.work, spent + piece.work + _PROBE_OVERHEAD
             if piece.checked:
                 opened = piece.checked.opened
                 groups += [(CELLS, opened.cells, weight), (SUBSETS, opened.subsets, weight)]
@@ -68,14 +69,14 @@ def _probe(prover: Prover, exact_only: bool) -> Callable[[int, np.ndarray], Piec
     return prove
 
 
-def work_left(search: CompleteSearch, out_of_time: Callable[[], bool]) -> float:
+def work_left(search: CompleteSearch, budget: float) -> float:
     groups = [(task.kind, task.cases, 1.0) for task in search.tasks if task.kind in (CELLS, SUBSETS)]
     prove = _probe(search.prover, search.exact_only)
-    return _sampled_work(prove, groups, search.prover.model.trim, lambda _: out_of_time())
+    return _sampled_work(prove, groups, search.prover.model.trim, budget=budget)
 
 
 def whole_work(prover: Prover, most: float) -> float:
     """The work of a whole tree. Sampling stops as soon as it is known to pass `most`."""
     roots = prover.checker.roots(prover.root)
     groups = [(CELLS, roots.cells, 1.0), (SUBSETS, roots.subsets, 1.0)]
-    return _sampled_work(_probe(prover, False), groups, prover.model.trim, lambda total: total > most)
+    return _sampled_work(_probe(prover, False), groups, prover.model.trim, most)

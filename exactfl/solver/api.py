@@ -17,12 +17,14 @@ from exactfl.errors import InvalidArgument
 from exactfl.runtime.deadline import Stop, tick
 from exactfl.runtime.status import Status
 from exactfl.solver import finite, scales
+from exactfl.solver.approximate import ApproximateMinimum, ApproximateValue, is_large
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.loop import close_gap
 from exactfl.solver.master.minimum import MinimumMaster
 from exactfl.solver.master.value import ValueMaster
 from exactfl.solver.options import Options
 from exactfl.solver.run import Run
+from exactfl.solver.schedule import Schedule
 from exactfl.solver.start import starting_view
 from exactfl.solver.warm import WarmMaster, saving, take_bounds, usable_hints, with_earlier_work
 from exactfl.storage.certificate import Certificate
@@ -61,10 +63,7 @@ def minimise(instance: Certificate, options: Options, start: Certificate | None 
             finite.minimise(incumbent, backend)
         elif _has_gap(incumbent, view := starting_view(incumbent)):
             masters.append(master := WarmMaster(incumbent, lambda: MinimumMaster(incumbent, backend, view)))
-            if options.search == "local":
-                master.real.estimate()
-                raise Stop(Status.LOCAL)
-            close_gap(incumbent, master)
+            _minimise_convex(incumbent, master, view)
 
     def hints() -> Hints:
         return replace(masters[0].hints() if masters else usable_hints(run), unfinished=run.unfinished)
@@ -79,6 +78,35 @@ def minimise(instance: Certificate, options: Options, start: Certificate | None 
     return Solution(incumbent, status, hints())
 
 
+def _minimise_convex(incumbent: Incumbent, master: WarmMaster, view: View) -> None:
+    run, schedule, stages = incumbent.run, Schedule(incumbent), None
+    is_local = run.options.search == "local"
+    if is_large(view) and (is_local or not run.saved):
+        stages = ApproximateMinimum(incumbent, schedule, view, master.given())
+        master.given = stages.hints
+        stages.improve(is_local)
+    if is_local:
+        last = stages.point if stages and not stages.has_converged else master.real.estimate()
+        schedule.loose.spectral.conclude(last, run.work)
+        raise Stop(Status.LOCAL)
+    close_gap(incumbent, master, schedule)
+
+
+def _bound_convex(incumbent: Incumbent, known: np.ndarray, is_local: bool) -> None:
+    run, view, schedule = incumbent.run, incumbent.view, Schedule(incumbent)
+    began = run.work
+    if is_large(view):
+        stages = ApproximateValue(incumbent, schedule, known)
+        stages.improve(is_local)
+        known = stages.highest_directions()
+    master = ValueMaster(incumbent, known)
+    if is_local:
+        master.estimate()
+        schedule.loose.spectral.conclude(view, run.work - began)
+        raise Stop(Status.LOCAL)
+    close_gap(incumbent, master, schedule)
+
+
 def _has_gap(incumbent: Incumbent, view: View) -> bool:
     """Offer a first bound at the point. Where most blocks are at the point itself, that is 0 and nothing is left."""
     if (may_be_zero := not scales.ranked_norm(view, view.trim)) or incumbent.inherited is None:
@@ -86,7 +114,9 @@ def _has_gap(incumbent: Incumbent, view: View) -> bool:
     return bool(incumbent.upper.value)
 
 
-def bound_value(run: Run, mu: np.ndarray, known: np.ndarray, start: Point | None = None) -> Solution:
+def bound_value(
+    run: Run, mu: np.ndarray, known: np.ndarray, start: Point | None = None, *, local: bool = False
+) -> Solution:
     """Bounds on H(mu), from known normalised directions, and from any bounds that `start` has already proved there."""
     incumbent = Incumbent(run, is_minimum=False, start=start)
     view = incumbent.view if start else run.view(mu)
@@ -96,7 +126,7 @@ def bound_value(run: Run, mu: np.ndarray, known: np.ndarray, start: Point | None
             finite.bound_value(incumbent, view)
         elif _has_gap(incumbent, view):
             tick()
-            close_gap(incumbent, ValueMaster(incumbent, known))
+            _bound_convex(incumbent, known, local or run.options.search == "local")
 
     return Solution(incumbent, incumbent.improve(work), Hints())
 

@@ -45,7 +45,7 @@ class Violated(NamedTuple):
         return [direction for violation in self.violations for direction in violation.exact]
 
 
-def bound_at(incumbent: Incumbent, view: View, goal: Goal, known: np.ndarray) -> Proved | Violated:
+def bound_at(incumbent: Incumbent, view: View, goal: Goal, known: np.ndarray, schedule: Schedule) -> Proved | Violated:
     """`known` are the highest normalised directions at the point."""
     saved = saved_for(incumbent, view, goal.radius)
     model = Model(view, saved.tree.unit if saved else scales.choose_unit(view, goal.radius))
@@ -53,7 +53,7 @@ def bound_at(incumbent: Incumbent, view: View, goal: Goal, known: np.ndarray) ->
         return Proved()
     tick()
     trees = Trees(incumbent, view, model, goal.allowance, known)
-    violations = Schedule(trees, goal.radius).prove(saved and replant(trees, saved))
+    violations = schedule.prove(trees, goal.radius, saved and replant(trees, saved))
     return Violated(violations, trees.work) if violations else Proved()
 
 

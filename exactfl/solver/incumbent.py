@@ -13,7 +13,7 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.bracket import Bracket
 from exactfl.certificate.rules.nearby import by_distance
 from exactfl.certificate.tree.nodes import OpenNodes
-from exactfl.numerics.rationals import ZERO, Rational, TooMuchWork, round_down, round_up
+from exactfl.numerics.rationals import ZERO, Rational, TooMuchWork, rational, round_down, round_up
 from exactfl.runtime.deadline import Stop, attempt, deadline, present
 from exactfl.runtime.status import Snapshot, Status
 from exactfl.solver import scales, tuning
@@ -90,21 +90,38 @@ class Incumbent:
         exact: bool = True,
         nodes: OpenNodes | None = None,
         coarse: bool = False,
+        headroom: float = 0.0,
     ) -> None:
-        """A later point is a better estimate, so it replaces one that has only the loose bound of norms."""
+        """The bound never rises, so a point that is still moving claims a little more than it could.
+
+        That `headroom` lets a later and better point take its place, though its own proof may be a little weaker.
+        """
 
         def choose(bracket: Bracket) -> Rational:
-            return self.run.stated(claimable(view.geometry, bracket, up=True, exact=exact), up=True)
+            value = self._claim(bracket, exact=exact)
+            padded = self.run.stated(value * rational(1 + headroom), up=True) if headroom else value
+            return max(value, min(padded, self.upper.value)) if self.exists else padded
 
         upper = proved_upper(view, witness, choose, nodes=nodes, coarse=coarse)
-        if self.inherited is not None and upper.value > self.inherited:
-            return
-        if not self.exists or upper.value <= self.upper.value or (self.upper.rule == "norms" and self.view is not view):
-            vars(self).update(view=view, upper=upper, exists=True)  # At once, so that Ctrl-C cannot come between.
-            self._record()
+        if not self.exists or upper.value <= self.upper.value:
+            self._take(view, upper)
+
+    def _claim(self, bracket: Bracket, *, exact: bool) -> Rational:
+        return self.run.stated(claimable(self.run.geometry, bracket, up=True, exact=exact), up=True)
+
+    def _take(self, view: View, upper: UpperBound) -> None:
+        vars(self).update(view=view, upper=upper, exists=True)  # At once, so that Ctrl-C cannot come between.
+        self._record()
 
     def offer_norms(self, view: View, *, exact: bool = False) -> None:
-        self.offer_upper(view, UpperBound(ZERO, "norms"), exact=exact)
+        headroom = tuning.NORMS_HEADROOM if self.is_minimum and not exact else 0.0
+        self.offer_upper(view, UpperBound(ZERO, "norms"), exact=exact, headroom=headroom)
+
+    def end_at(self, view: View) -> None:
+        """A local search is asked for its point, so its last one replaces any that has only the bound of norms."""
+        upper = proved_upper(view, UpperBound(ZERO, "norms"), lambda bracket: self._claim(bracket, exact=False))
+        if upper.value <= self.upper.value or (self.upper.rule == "norms" and self.inherited is None):
+            self._take(view, upper)
 
     def offer_lower(self, view: View, witness: LowerBound) -> Rational:
         """Returns what the directions prove. Rationals are tried if floats fall short of the witness's value."""

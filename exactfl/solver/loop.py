@@ -11,6 +11,7 @@ from exactfl.numerics.rationals import Rational
 from exactfl.solver import scales, tuning
 from exactfl.solver.bound import Goal, Proved, Violated, bound_at
 from exactfl.solver.incumbent import Incumbent
+from exactfl.solver.schedule import Schedule
 
 
 class Proposal(NamedTuple):
@@ -30,12 +31,12 @@ class Master(Protocol):
         """Add cuts. False if they show nothing above the proposal's model value."""
 
 
-def close_gap(incumbent: Incumbent, master: Master) -> None:
+def close_gap(incumbent: Incumbent, master: Master, schedule: Schedule) -> None:
     """A deadline or a limit leaves the loop by raising Stop."""
     slack = 0
     while True:
         proposal = master.propose()
-        match bound_at(incumbent, proposal.view, goal_for(incumbent, proposal, slack), proposal.directions):
+        match bound_at(incumbent, proposal.view, goal_for(incumbent, proposal, slack), proposal.directions, schedule):
             case Proved() if proposal.is_final or incumbent.is_optimal:
                 return
             case Violated() as violated:

@@ -68,10 +68,10 @@ class Trees:
         return RacedSearch(make_prover, relaxed, run.workers, self.known)
 
     def grow(self, search: CompleteSearch, until: float = math.inf) -> bool:
-        """Work on a tree until it ends (True), or until the present deadline's clock reads `until`."""
+        """Work on a tree until it ends (True), or until its work reaches `until`."""
         clock = present()
         try:
-            while not search.finished and clock.elapsed < until:
+            while not search.finished and search.work < until:
                 tick()
                 self._advance(search, clock)
         finally:

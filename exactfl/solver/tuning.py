@@ -12,7 +12,8 @@ FRAME_SHARE = 1 / 32  # What a subspace basis may leave out.
 ROUNDING_SHARE = 1 / 32  # A point is rounded to floats only if that cannot cost more.
 
 # Local search.
-LOCAL_WORK = 1.1e9  # All that search="local" spends.
+LOCAL_WORK = 1.1e9  # What search="local" spends on the bundle method.
+LOCAL_VALUE_EFFORT, MOST_LOCAL_VALUE_WORK = 60.0, 2e8  # The same at a given point, in first efforts and in all.
 ROUGH_TOLERANCE = 1e-2  # Until a wide search has found nothing higher.
 CALM_SEARCHES = 6  # So many in a row must find nothing before search="local" ends.
 CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
@@ -32,16 +33,38 @@ MOST_EXACT_PRODUCTS = 1e6  # For a lower bound that floats leave too low.
 BALANCE_SECONDS = 1e-7  # Times d³, what an exact linear system takes.
 
 # Branch and bound.
-FIRST_FORECAST_SECONDS = 2.5
-FORECAST_FROM_SECONDS = 2.0  # A shorter time limit has no room for a forecast.
 LONG_SECONDS = 3600.0  # A proof that looks longer earns a warning.
+
+# Bounds for a solve that is stopped.
+FIRST_OFFER, OFFER_GROWTH = 4e7, 1.5  # When a descent offers the bounds that it has reached.
+FIRST_MARK, WARNING_MARK = 3e8, 6e8  # The work of a tree at its first forecast, and at the first that may warn.
+FORECAST_SHARE = 0.1  # Of the tree's work so far.
+LOOSE_SHARE = 0.1  # Of the work so far and the work to come, what looser proofs get.
+LEAST_LOOSE_WORK = 6e7
+FIRST_AHEAD, MOST_AHEAD = 10.0, 100.0  # How far a forecast is believed, in multiples of the tree's work so far.
+LOSER_SHARE = 0.2  # What one kind of looser proof gets, for each unit of the kind that has the best bound.
+SPECTRAL_SLICE = 0.2  # A spectral tree is offered each time it has grown by this share.
+FIRST_RUNG_WORK, PLANTING_WORK = 1e7, 3e6
+RUNG_GROWTH, MOST_RUNG_GROWTH = 2.5, 16.0  # Over the last rung's work: what a rung aims at, and where it is given up.
+LEAST_EXCESS, MOST_EXCESS = 0.005, 2.8  # The logarithm of a rung's radius over the final one.
+NORMS_HEADROOM, FIRST_HEADROOM = 0.125, 0.08
+
+# Large problems.
+BITS_PER_AXIS = 0.6  # Times log K, what a dimension adds to the logarithm of a tree of cells.
+FRONTIER_BITS = 72.0  # From about here on, no tree is in reach.
+LARGE_TABLEAU, LARGE_POLYTOPE_BITS = 8e4, 26.0
+FIRST_STAGE_WORK, STAGE_GROWTH = 1e8, 2.5
+LAST_NEAR_STAGE, LAST_LOCAL_STAGE = 3, 3
+SPECTRAL_SHARE = 0.35  # Of the batch search's work so far, what the spectral proof at the end of a stage gets.
+LEAST_GAIN = 0.003  # Of the lower bound in two stages.
+MOST_BATCH_CUTS = 1024
+LEAST_SPECTRAL_WORK, MOST_SPECTRAL_WORK = 5e6, 5e8  # At the end of a local search.
 
 # Earlier work.
 MOST_RESUMED_GROWTH = 1.02  # At a radius much larger than a saved tree's, a new tree is shorter than the rest of it.
 FIRST_CLIMBS = 6  # To compare a hinted point with the usual start.
 MOST_HINT_ENTRIES = 1 << 21  # In the cuts that a certificate keeps.
-MOST_SLICES = 100  # A tree that a later run can finish gets the time, unless it would take more runs than this.
-LOOSE_SHARE = 0.05  # What looser proofs then get.
+MOST_SLICED_WORK = 1e14  # A tree that a later run can finish gets nearly all the work, unless it needs more than this.
 
 # Finite sets.
 MOST_MEMBER_ROUNDS = 200

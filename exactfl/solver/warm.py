@@ -102,20 +102,20 @@ class WarmMaster:
 
     def __init__(self, incumbent: Incumbent, build: Callable[[], MinimumMaster]) -> None:
         self.incumbent, self.run, self._build = incumbent, incumbent.run, build
-        self._given = usable_hints(self.run)
+        self.given: Callable[[], Hints] = lambda: usable_hints(self.run)  # Where the real master is to begin.
         self._has_proposed = False
 
     @cached_property
     def real(self) -> MinimumMaster:
         master = self._build()
-        if len(self._given.centre):
-            master.begin_near(self._given.centre, self._given.cuts)
+        if len((given := self.given()).centre):
+            master.begin_near(given.centre, given.cuts)
         return master
 
     def propose(self) -> Proposal:
         incumbent, is_first, self._has_proposed = self.incumbent, not self._has_proposed, True
         if is_first and (view := saved_view(self.run)):
-            proposal = Proposal(view, incumbent.lower.value, self._given.cuts)
+            proposal = Proposal(view, incumbent.lower.value, self.given().cuts)
             if saved_for(incumbent, view, goal_for(incumbent, proposal, 0).radius):
                 incumbent.offer_norms(view)
                 return proposal
@@ -127,6 +127,6 @@ class WarmMaster:
 
     def hints(self) -> Hints:
         if "real" not in vars(self):
-            return self._given
+            return self.given()
         cuts = self.real.highest_directions()
         return Hints(self.real.centre(), cuts[: max(tuning.MOST_HINT_ENTRIES // cuts.shape[1], 1)])

@@ -15,6 +15,7 @@ from exactfl.search.wide import swaps_win
 
 _STEP_WORK = 1.5e5  # A batch is wide enough for a step to take about this long, which hides Python's share.
 _NARROWEST, _WIDEST = 16, 256
+_FIRST_STEPS, _MORE_STEPS, _MOST_STEPS = 100, 25, 500  # Of a climb, in the first round and in each later one.
 _REHEATED = 0.45  # How far back in the annealing a known direction begins.
 _POLISH_SHARE = 0.3
 _POOL_ENTRIES = 1 << 23
@@ -84,7 +85,14 @@ class Ascent:
         """Put some directions in the pool as they are."""
         self.pool.add(scored(self.model.moved(shift), directions), shift)
 
-    def search(self, shift: np.ndarray, seed: int, batches: int, steps: int) -> None:
+    def glance(self, shift: np.ndarray) -> None:
+        self._search(shift, 0, 1, _FIRST_STEPS // 2)
+
+    def climb_round(self, shift: np.ndarray, number: int) -> None:
+        """Later rounds have more batches, and anneal more slowly."""
+        self._search(shift, number, 2 if number < 3 else 4, min(_FIRST_STEPS + _MORE_STEPS * number, _MOST_STEPS))
+
+    def _search(self, shift: np.ndarray, seed: int, batches: int, steps: int) -> None:
         """Climb some batches from random directions. Of several, one begins at the highest that are known instead."""
         arrays, rng = self.model.moved(shift), np.random.default_rng(seed)
         known = self.pool.directions[self.pool.highest(shift, self.batch)]

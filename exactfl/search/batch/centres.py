@@ -11,7 +11,7 @@ _INLIER = 1.5  # Times the median distance.
 
 
 def centres(model: Model) -> list[np.ndarray]:
-    """The geometric median, and the mean of the blocks that are not far from it, in a norm in which S is roundish."""
+    """The mean of the blocks near the geometric median, and that median, in a norm in which S is roundish."""
     rows, mass = model.rows, model.mass
     lengths_of = np.linalg.pinv(model.facets) if len(model.facets) > model.width else None
     round_rows = rows if lengths_of is None else rows @ lengths_of
@@ -21,4 +21,4 @@ def centres(model: Model) -> list[np.ndarray]:
         weights = 1 / (distances + 1e-9 * np.median(distances) + 1e-100)
         weights /= weights @ mass
     inliers = (distances <= _INLIER * np.median(distances)) & (mass == 1)
-    return [-weights @ rows, *([-rows[inliers].mean(axis=0)] if inliers.any() else [])]
+    return [*([-rows[inliers].mean(axis=0)] if inliers.any() else []), -weights @ rows]

@@ -13,12 +13,14 @@ import numpy as np
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
 from exactfl.runtime.deadline import tick
 from exactfl.search.batch.steps import reflect_blocks, reflect_set
+from exactfl.search.batch.swaps import towards_far_blocks
 from exactfl.search.oracles.base import Arrays
 
 _DUAL_ORDERS = {SUM: np.inf, EUCLIDEAN: 2, MAX: 1}
 _STIFFNESS = 0.5  # The weight of S in the fit, against that of the blocks.
 _LEAST_MASS = 0.05  # A longer block counts as this long, so that a climb leaves it well clear of the threshold.
 _FIRST_LENGTH, _SETTLING_LENGTH = 4.5, 0.1  # Of a step, about how far it would lift a quarter of the blocks.
+_LEAN = 0.7  # How far a quarter of the starts lean towards a block, or away from it.
 _SETTLING = 0.2  # The share of the steps that follow the annealing.
 
 
@@ -36,7 +38,7 @@ class Climber:
         facets = arrays.facets[:, :width]
         self._facets = None if self.order != SUM or np.array_equal(facets, np.eye(width)) else _single(facets)
         rows, mass = arrays.rows[:, :width], arrays.rows[:, width]
-        lengths = np.linalg.norm(rows, axis=1)
+        lengths, far_rows = np.linalg.norm(rows, axis=1), rows
         ordered = np.sort(lengths * arrays.columns[width + 2, :K])
         typical = min(max(ordered[K // 2], ordered[-1 - self.trim] / 4), lengths.max()) or 1.0
         shrink = np.minimum(typical / np.maximum(lengths, 1e-300), 1.0)
@@ -44,7 +46,8 @@ class Climber:
         # A point moves by `axes`·x. In these coordinates, and a direction's products with the axes, S is roundish.
         self.axes = span if self._facets is None else np.linalg.qr(facets).R.T
         self._whitener = None if self._facets is None or self.axes is None else np.linalg.pinv(self.axes)
-        sample = self.random(16, np.random.default_rng(0))
+        self._round_rows = far_rows.copy() if self._whitener is None else far_rows @ self._whitener.T
+        sample = self.random(16, np.random.default_rng(0), leans=False)
         self._unit = float(np.sqrt(np.mean((sample @ rows.T) ** 2))) or 1.0
         rows /= self._unit
         stiffness = _STIFFNESS * K / np.mean(np.sum(self._products(sample) ** 2, axis=1))
@@ -65,9 +68,11 @@ class Climber:
     def _products(self, directions: np.ndarray) -> np.ndarray:
         return directions if self._facets is None else directions @ self._facets.T
 
-    def random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def random(self, count: int, rng: np.random.Generator, *, leans: bool = True) -> np.ndarray:
         """Directions on the boundary of S, or for facets a little beyond, where a fair share of them are broken."""
         directions = rng.standard_normal((count, self.width))
+        if (leaning := count // 4) and leans:
+            directions[:leaning] += _LEAN * np.sqrt(self.width) * towards_far_blocks(self._round_rows, leaning, rng)
         if self._whitener is not None:
             directions = directions @ self._whitener
         products = self._products(directions)

@@ -17,7 +17,7 @@ from exactfl.search.batch.centres import centres
 from exactfl.search.scaled import Model
 
 _STEP_SIZE = 3.0  # A cut alone would move the point by about this many times the level that is left.
-_FIRST_STEPS, _MORE_STEPS, _MOST_STEPS = 100, 25, 500  # Of a climb, in the first round and in each later one.
+_FARTHEST_START = 4.0  # Times the length that t blocks exceed. No minimiser is farther.
 _BALANCING_STEPS = 200
 _MOST_CUTS, _MOST_SUPPORT = 2048, 256
 
@@ -49,7 +49,10 @@ class BatchDescent:
     ) -> None:
         """The columns of `span` are an orthonormal basis of the possible shifts, unless all are possible."""
         self.model, self._span = model, span
-        self._points = [*centres(model), np.zeros(model.width), *starts]
+        self._points = [*centres(model), np.zeros(model.width)]
+        reach = _FARTHEST_START * np.sort(np.abs(model.rows).sum(axis=1))[-1 - model.trim]
+        self._points += [start for start in starts if np.abs(start).sum() <= reach]
+        self.first_guess = self._points[0]
         self.ascent = Ascent(model, span, self._points[0], workers)
         self.balanced, self.lower_estimate, self.rounds = np.zeros((0, model.width)), 0.0, 0
         self._most_directions = 4 * (model.width if span is None else span.shape[1]) + 14
@@ -70,12 +73,10 @@ class BatchDescent:
         ascent = self.ascent
         if not self.rounds:
             for point in self._points:
-                ascent.search(point, 0, 1, _FIRST_STEPS // 2)
+                ascent.glance(point)
         point = self.shift if self._trial is None else self._trial
         self.rounds += 1
-        ascent.search(
-            point, self.rounds, 2 if self.rounds < 3 else 4, min(_FIRST_STEPS + _MORE_STEPS * self.rounds, _MOST_STEPS)
-        )
+        ascent.climb_round(point, self.rounds)
         if point is self._trial:
             self._points.append(point)
         if ascent.pool.level(point) > 0:

@@ -6,6 +6,7 @@ curvature of the active cuts, which makes it Newton's step.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -43,7 +44,8 @@ class _Progress:
 
 
 class Bundle:
-    def __init__(self, run: Run, cuts: Cuts, noise: float) -> None:
+    def __init__(self, run: Run, cuts: Cuts, noise: float, after_step: Callable[[], None] = lambda: None) -> None:
+        self._after_step = after_step
         self.run, self.cuts, self.model, self.noise = run, cuts, cuts.model, noise
         self.x = np.zeros(cuts.dimension)
         self.support, self.weights = np.zeros(0, np.int64), np.zeros(0)
@@ -133,6 +135,7 @@ class Bundle:
             self.support, self.weights = step.support, step.weights
             self.run.rounds += 1
             self.run.spend(1e5 + self._steps.projection.work + 4 * cuts.dimension**3 * (self._hessian is not None))
+            self._after_step()
             shortfall = self.shortfall(self.support, self.weights)
             progress.note(level, shortfall)
             patience = 15 if progress.least_shortfall < 1e-5 * level + 64 * self.noise else 100

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +9,6 @@ import numpy as np
 from exactfl.backends import Backend
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational, floats
-from exactfl.runtime.deadline import Stop, present
 from exactfl.search.scaled import Model
 from exactfl.solver import scales, tuning
 from exactfl.solver.bound import Violated
@@ -26,6 +23,7 @@ from exactfl.solver.master.refinement import balanced, refine, sharpen
 class MinimumMaster:
     def __init__(self, incumbent: Incumbent, backend: Backend, view: View) -> None:
         self.incumbent, self.run, self.backend = incumbent, incumbent.run, backend
+        self._began, self._mark = self.run.work, tuning.FIRST_OFFER
         self.bundle = self._bundle_at(view, scales.first_guess(view))
         model = self.bundle.model
         # The work of one wide search. It grows when branch and bound finds what such searches missed.
@@ -35,7 +33,7 @@ class MinimumMaster:
         """In units that suit this value of H."""
         model = Model(view, scales.choose_unit(view, value))
         noise = model.level_of(scales.noise(view, scales.spread(view)))
-        return Bundle(self.run, Cuts(view, model, self.run.chart), noise)
+        return Bundle(self.run, Cuts(view, model, self.run.chart), noise, self._offer_if_due)
 
     def _rescale(self, view: View, value: Rational) -> bool:
         """Begin again if H is far above the unit, as the blocks that matter are then shrunk, or far below it."""
@@ -89,31 +87,27 @@ class MinimumMaster:
                 break
         return run.work < end
 
-    @contextmanager
-    def _descending(self) -> Iterator[None]:
-        """A descent that is cut short still offers the point that it has reached."""
-        try:
-            yield
-            consult(self.backend, self.bundle)
-        except (Stop, KeyboardInterrupt):
+    def _offer_if_due(self) -> None:
+        """A descent that is cut short keeps the bounds of the last mark, which do not depend on when it stopped."""
+        if (spent := self.run.work - self._began) >= self._mark:
+            self._mark = tuning.OFFER_GROWTH * spent
             self._offer()
-            raise
 
-    def estimate(self) -> None:
+    def estimate(self) -> View:
         """With no branch and bound to follow, go on until several longer searches in a row find nothing."""
-        run, calm = self.run, 0
-        with self._descending():
-            self._settle(self.effort / 2, tuning.LOCAL_WORK / 2)
-            while calm < tuning.CALM_SEARCHES and run.work < tuning.LOCAL_WORK:
-                self.bundle.converge(tuning.BUNDLE_SHARE * run.tol, tuning.LOCAL_WORK - run.work)
-                calm = 0 if self.bundle.explore(min(10 * self.effort, tuning.LOCAL_WORK / 25)) else calm + 1
-        self._offer()
+        run, calm, end = self.run, 0, self.run.work + tuning.LOCAL_WORK
+        self._settle(self.effort / 2, tuning.LOCAL_WORK / 2)
+        while calm < tuning.CALM_SEARCHES and run.work < end:
+            self.bundle.converge(tuning.BUNDLE_SHARE * run.tol, end - run.work)
+            calm = 0 if self.bundle.explore(min(10 * self.effort, tuning.LOCAL_WORK / 25)) else calm + 1
+        consult(self.backend, self.bundle)
+        return self._offer()
 
     def propose(self) -> Proposal:
         while True:
-            with self._descending():
-                # Under a time limit, a point that is still moving gets an upper bound too, before it moves on.
-                settled = self._settle(self.effort, max(tuning.LOCAL_WORK, present().seconds * 2e8))
+            # A point that is still moving gets an upper bound too, before it moves on.
+            settled = self._settle(self.effort, max(tuning.LOCAL_WORK, self.run.work - self._began))
+            consult(self.backend, self.bundle)
             view, cuts = self._offer(), self.bundle.cuts
             level = cuts.level_at(view)
             if self._rescale(view, level):

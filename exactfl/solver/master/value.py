@@ -39,6 +39,7 @@ def peaks(
             found = search_widely(model.arrays, directions, 0.0, round_ + run.searches * 1000, min(effort, SLICE))
         else:
             found = local_maxima(model.arrays, directions, budget=SLICE)
+        run.spend(found.work)
         directions = np.vstack([directions[: len(values)], found.directions])
         values = np.concatenate([values, found.values])
         order = np.unique(-values.round(13), return_index=True)[1][: tuning.KEPT_DIRECTIONS]
@@ -52,6 +53,10 @@ class ValueMaster:
     def __init__(self, incumbent: Incumbent, known: np.ndarray) -> None:
         self.incumbent, self.run, self.view, self.known = incumbent, incumbent.run, incumbent.view, known
         self.level, self.effort = scales.first_guess(self.view), first_effort(self.view)
+
+    def estimate(self) -> None:
+        """With no branch and bound to follow, search for longer."""
+        self._climb(min(tuning.LOCAL_VALUE_EFFORT * self.effort, tuning.MOST_LOCAL_VALUE_WORK))
 
     def propose(self) -> Proposal:
         self._climb(self.effort)
