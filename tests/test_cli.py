@@ -292,6 +292,17 @@ def test_repeated_names_are_solved_and_verified(run):
     run("verify proof.npz --data table.csv --columns 1-2 --K 5 --set box")
 
 
+def test_a_wide_ball_needs_no_matrix(run):
+    X = np.zeros((3, 60_000))  # A d×d matrix would take 29 GB.
+    X[[0, 1, 2], [0, 7, -1]] = 1
+    np.save("wide.npy", X)
+    np.save("origin.npy", 0 * X[0])
+    small = exactfl.solve(np.eye(3), exactfl.Ellipsoid.ball(3), 3).upper
+    assert run("solve wide.npy --K 3 --set ball --certificate proof.npz")["upper"] == pytest.approx(small)
+    assert run("verify proof.npz --data wide.npy --K 3")["set"] == "ball"
+    assert run("audit proof.npz origin.npy")["estimates"][0]["value_upper"] == pytest.approx(0.5**0.5, rel=1e-5)
+
+
 def test_text_puts_the_bounds_first_and_shortens_long_vectors(run, capsys):
     np.save("wide.npy", np.random.default_rng(0).normal(size=(3, 40)))
     assert len(run("solve wide.npy --K 3 --set axes")["mu"]) == 40
