@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.numerics.compilation import step
-from exactfl.numerics.singles import LANES, fma, larger, splat
+from exactfl.numerics.singles import LANES, fma, larger, root, splat
 from exactfl.search.semidefinite.node import (
-    MASS,
     MEAN_SQUARED_WEIGHT,
     MEAN_STIFFNESS,
     RANK,
@@ -24,7 +23,7 @@ from exactfl.search.semidefinite.node import (
 def _ties(node: Node) -> None:
     """For each vector, the sum of its squared inner products with the others, off the first axis."""
     for j in range(0, node.free, LANES):
-        node.put(SPARE, j, splat(1e-9))
+        node.put(SPARE, j, splat(node.tuning.ties_offset))
     for c in range(VECTOR + 1, VECTOR + RANK):
         for other in range(VECTOR + 1, c + 1):
             moment = splat(node.sum_over_free(c, other) * np.float32(1 if c == other else 2))
@@ -34,19 +33,17 @@ def _ties(node: Node) -> None:
 
 @step
 def block_to_split(node: Node) -> int:
-    """The best is tied to many others, stiff for its weight, leaning to be dropped, and far out or in a crowd."""
+    """The best is tied to many others, stiff for its weight, leaning to be dropped, and in a crowd."""
     _ties(node)
-    tuning, zero, one = node.tuning, splat(0.0), splat(1.0)
+    zero, one, tuning = splat(0.0), splat(1.0), node.tuning
     per_stiffness = one / splat(node.scalars[MEAN_STIFFNESS] + 1e-20)
-    per_weight = one / splat(np.sqrt(node.scalars[MEAN_SQUARED_WEIGHT]) + 1e-10)
-    least_mass = splat(tuning.mass_offset * np.sqrt(node.sum_over_free(MASS, MASS) / node.free) + 1e-20)
+    least_multiplier = splat(tuning.multiplier_offset * node.scalars[MEAN_SQUARED_WEIGHT] + 1e-20)
     for j in range(0, node.free, LANES):
-        stiffness, weight = larger(node.get(STIFFNESS, j), zero), node.get(WEIGHT, j) * per_weight
-        multiplier = fma(stiffness * per_weight, per_weight, fma(weight, weight, splat(tuning.multiplier_offset)))
-        ratio = fma(stiffness, per_stiffness, splat(tuning.stiffness_offset)) / (weight + splat(tuning.weight_offset))
-        leaning, ease = one - splat(tuning.tilt) * node.get(VECTOR, j), node.get(WEIGHT_STEP, j)
-        against = multiplier * ease * ease * (node.get(MASS, j) + least_mass)
-        node.put(SPARE, j, node.get(SPARE, j) * leaning * ratio * ratio * ratio / against)
+        stiffness, weight, ease = larger(node.get(STIFFNESS, j), zero), node.get(WEIGHT, j), node.get(WEIGHT_STEP, j)
+        relative = fma(stiffness, per_stiffness, splat(tuning.stiffness_offset))
+        leaning = (one - splat(tuning.tilt) * node.get(VECTOR, j)) * relative / ease
+        multiplier = fma(weight, weight, stiffness + least_multiplier)
+        node.put(SPARE, j, node.get(SPARE, j) * leaning * leaning * relative * root(relative) / multiplier)
     best, scores = 0, node.row(SPARE)
     for i in range(node.free):
         best = i if scores[i] > scores[best] else best
