@@ -108,6 +108,27 @@ def test_an_unfinished_solve_is_named_and_gives_no_exact_error():
     assert f"| {mixed.rows[1].error / mixed.rows[1].exact_error:.3g} (of 1) |" in mixed.to_markdown(summary=True)
 
 
+def test_a_local_benchmark_holds_the_exact_excess_and_prints_its_estimate():
+    problem = Problem(np.random.default_rng(1).standard_t(3, size=(31, 5)), Polytope.box(5), 31)
+    exact, local = (benchmark(ESTIMATORS, problem, search=search) for search in ("complete", "local"))
+    for truth, row in zip(exact, local, strict=True):
+        assert row.solve_status == "local" and row.is_loose
+        assert row.relative_lower <= truth.relative_lower <= truth.relative_upper <= row.relative_upper
+        assert row.relative_estimate == pytest.approx(truth.relative_upper, abs=0.02)
+        assert f" {row.relative_estimate:.3g} " in repr(local)
+    assert "estimate" not in repr(exact) + exact.to_markdown(summary=True)
+    assert "median estimate" in local.to_markdown(summary=True)
+
+
+@pytest.mark.parametrize("search", ["complete", "local"])
+def test_an_absurd_estimate_does_not_spoil_the_audit_of_the_others(search):
+    case = solved("factor")
+    estimators = {"absurd": lambda problem: np.full(3, -1e307), "mean": heuristics.mean}
+    _, row = benchmark(estimators, case.result, search=search)
+    excess = case.H(heuristics.mean(case.result.problem).mu) - case.minimum()
+    assert row.excess_estimate == pytest.approx(excess, rel=1e-4)
+
+
 def test_printed_bounds_are_rounded_outwards():
     for number in [*np.random.default_rng(0).normal(size=50) * 10.0 ** np.arange(-25, 25), 0.0, 0.1, 1.0]:
         lower, upper = text.interval(number, number, 3)[1:-1].split(", ")
@@ -124,6 +145,7 @@ def test_bad_arguments_are_named():
         ("problems", {"problems": np.zeros((3, 3))}),
         ("centre", {"problems": Case(result.problem, np.zeros(2))}),
         ("tol", {"tol": 2}),
+        ("search", {"search": "fast"}),
         ("executor", {"executor": 4}),
     ]:
         with pytest.raises(InvalidArgument, match=name):

@@ -130,6 +130,17 @@ def test_a_stopped_solve_has_its_own_code_and_a_proof(run):
     assert run("verify proof.npz")["status"] == "valid"
 
 
+def test_a_local_audit_holds_the_true_excess_and_estimates_it(run):
+    np.save("hard.npy", np.random.default_rng(0).normal(size=(31, 5)))
+    np.save("point.npy", np.ones(5))
+    run("solve hard.npy --K 31 --set box --certificate proof.npz")
+    (exact,) = run("audit proof.npz point.npy")["estimates"]
+    (local,) = run("audit proof.npz point.npy --search local", code=3)["estimates"]
+    assert local["status"] == "local"
+    assert local["excess_lower"] <= exact["excess_upper"] and exact["excess_lower"] <= local["excess_upper"]
+    assert local["relative_estimate"] == pytest.approx(exact["relative_upper"], abs=0.02)
+
+
 def test_a_checkpoint_resumes_and_serves_as_a_start(run):
     np.save("hard.npy", np.random.default_rng(0).normal(size=(21, 4)))
     solve = "solve hard.npy --K 21 --set box"
@@ -193,7 +204,8 @@ def test_verify_ties_a_proof_to_the_blocks_and_the_objective(run):
 def test_outliers_made_into_singletons_are_shown_and_refused(run):
     X = np.r_[np.full((4, 1), 1e6), np.random.default_rng(0).normal(size=(96, 1))]
     np.save("rows.npy", X)
-    exactfl.solve(X, exactfl.Polytope.box(1), blocks=np.minimum(np.arange(100), 4)).certificate.save("proof.npz")
+    with pytest.warns(exactfl.ExactFLWarning, match="outliers"):
+        exactfl.solve(X, exactfl.Polytope.box(1), blocks=np.minimum(np.arange(100), 4)).certificate.save("proof.npz")
     claim = run("verify proof.npz --data rows.npy")
     assert (claim["mu"], claim["smallest_block"], claim["largest_block"]) == ([1e6], 1, 96)
     run("verify proof.npz --data rows.npy --K 5", code=4)

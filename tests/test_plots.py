@@ -62,6 +62,14 @@ def test_lines_show_the_proved_bounds():
     assert "cost" in legend(ax)
 
 
+def test_a_loose_path_shows_both_bounds_and_the_estimate():
+    result = exactfl.solve(np.random.default_rng(0).normal(size=(31, 5)), Polytope.box(5), 31, search="local")
+    report = exactfl.audit(result, result.mu + np.array([[1], [0.1]]), search="local")
+    ax = drawn(plots.excess_path, report)
+    shown = [report.excess_upper, report.excess_lower, report.excess_estimate]
+    assert np.array_equal([line.get_ydata() for line in ax.lines], shown) and report.status in ax.get_title()
+
+
 def test_the_benchmark_plot_counts_failures():
     table = exactfl.benchmark({NOT_MATHEMATICS: heuristics.mean, "b": lambda problem: None}, solved("facets").result)
     ax = drawn(plots.benchmark, table)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Estimator = Callable[[Problem], Any]
 
-_BOUNDS = ("excess_lower", "excess_upper", "relative_lower", "relative_upper")
+_AUDITED = [f"{what}_{end}" for what in ("excess", "relative") for end in ("lower", "upper", "estimate")]
 
 
 class _Entry(NamedTuple):
@@ -43,6 +43,7 @@ def benchmark(
     tol: float = 1e-6,
     time_limit: float | None = None,
     threads: int | None = None,
+    search: str = "complete",
     executor: Executor | None = None,
 ) -> Table:
     """Solve each problem once, and audit every estimator on it. Whatever fails gets a row that says why.
@@ -52,8 +53,10 @@ def benchmark(
         problems: A `Problem`, a `Result`, a `datasets.Case` of either, or a list or a mapping of names to those.
             A result is not solved again. A case's centre gives the errors.
         tol: That of each audit. A solve's is 1e-9, or this if it is smaller.
-        time_limit: Seconds for each solve, and again for each audit. It does not bind the estimators.
+        time_limit: Seconds for each solve, and for each estimator's audit. A problem's audits share their time.
+            It does not bind the estimators.
         threads: For each solve and audit. The default is 1 with an executor, and otherwise one for each core.
+        search: `"local"` skips the complete search, for problems too large for it. The bounds are still proved.
         executor: A `concurrent.futures.Executor` to spread the problems over. The rows keep their order.
 
     Raises:
@@ -62,8 +65,8 @@ def benchmark(
     named, entries = _estimators(estimators), _entries(problems)
     threads = 1 if threads is None and executor is not None else threads
     # A bad option is the caller's error, so it must be raised here and not become a row.
-    Options(tol=tol, time_limit=time_limit, threads=threads, executor=executor)
-    run = partial(_rows, estimators=named, tol=tol, time_limit=time_limit, threads=threads)
+    Options(tol=tol, time_limit=time_limit, threads=threads, search=search, executor=executor)
+    run = partial(_rows, estimators=named, tol=tol, time_limit=time_limit, threads=threads, search=search)
     rows: list[Row] = []
     with ExitStack() as cleanup:
         try:
@@ -82,9 +85,11 @@ def benchmark(
     return Table(tuple(rows))
 
 
-def _rows(entry: _Entry, *, estimators: dict[str, Estimator], tol: float, **options: Any) -> list[Row]:
+def _rows(
+    entry: _Entry, *, estimators: dict[str, Estimator], tol: float, time_limit: float | None, **options: Any
+) -> list[Row]:
     problem = entry.problem
-    result = entry.result or problem.solve(tol=min(tol, 1e-9), progress=False, **options)
+    result = entry.result or problem.solve(tol=min(tol, 1e-9), time_limit=time_limit, progress=False, **options)
 
     def error_of(mu: np.ndarray) -> float:
         if entry.centre is None:
@@ -93,24 +98,26 @@ def _rows(entry: _Entry, *, estimators: dict[str, Estimator], tol: float, **opti
 
     exact_error = error_of(result.mu) if result.status == "optimal" else math.nan
     solved = {"solve_status": result.status.value, "solve_seconds": result.statistics.seconds}
-    rows = []
+    rows, points = {}, {}
     for name, estimator in estimators.items():
         row = entry.row(name, exact_error=exact_error, **solved)
         began = time.perf_counter()
         try:
             estimate = estimator(problem)
             row = row._replace(seconds=time.perf_counter() - began)
-            report = audit(result, points_of(problem, estimate), tol=tol, **options)
-            row = row._replace(
-                status=report.status.value,
-                **{bound: getattr(report, bound) for bound in _BOUNDS},
-                error=error_of(report.mu),
-                note="diverged" if getattr(estimate, "diverged", False) is True else "",
-            )
+            mu = points_of(problem, estimate)
+            row = row._replace(error=error_of(mu), note="diverged" if getattr(estimate, "diverged", 0) is True else "")
+            points[name] = mu
         except Exception as error:
             row = row._replace(note=_reason(error))
-        rows.append(row)
-    return rows
+        rows[name] = row
+    if points:  # One stack pools the directions, so that every estimator faces the same ones.
+        seconds = None if time_limit is None else time_limit * len(points)
+        report = audit(result, list(points.values()), tol=tol, time_limit=seconds, **options)
+        for at, name in enumerate(points):
+            found: dict[str, Any] = {field: float(getattr(report, field)[at]) for field in _AUDITED}
+            rows[name] = rows[name]._replace(status=report.statuses[at].value, **found)
+    return list(rows.values())
 
 
 def _reason(error: Exception) -> str:

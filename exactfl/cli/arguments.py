@@ -40,7 +40,6 @@ def build_parser() -> ArgumentParser:
 
 def _add_solve(command: ArgumentParser) -> None:
     command.add_argument("data", type=Path, help="a text table or a .npy file, with a row for each observation")
-    command.add_argument("--search", choices=["complete", "local"], default="complete", help="local is fast and loose")
     command.add_argument("--exact", action="store_true", help="also find the optimum in rationals")
     command.add_argument("--solver", metavar="NAME", help="a cvxpy solver to use in place of HiGHS")
     command.add_argument("--progress", action=BooleanOptionalAction, help="default: a bar on long work at a terminal")
@@ -67,6 +66,7 @@ def _add_audit(command: ArgumentParser) -> None:
 
 def _add_search(command: ArgumentParser, tol: float) -> None:
     command.add_argument("--certificate", type=Path, metavar="FILE", help="save the proof to this file")
+    command.add_argument("--search", choices=["complete", "local"], default="complete", help="local is fast and loose")
     command.add_argument("--tol", type=float, default=tol, help="the relative gap to reach (default: %(default)g)")
     command.add_argument("--time-limit", type=float, metavar="SECONDS", help="stop then, with the best proof so far")
 

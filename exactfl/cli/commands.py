@@ -73,12 +73,13 @@ def audit(options: Namespace) -> Report:
     certificate = exactfl.Certificate.load(options.proof)
     d, names = _coordinates(certificate)
     estimates = read_estimates(options, d, names)
-    found = _so_far(lambda: exactfl.audit(certificate, estimates, **_pick(options, "tol", "time_limit", "threads")))
+    settings = _pick(options, "tol", "time_limit", "threads", "search")
+    found = _so_far(lambda: exactfl.audit(certificate, estimates, **settings))
     claim = claim_of(found.certificate)
     return (
         {"status": found.status, "columns": names}
         | _pick(claim, "mu", "lower", "upper", "objective", "smallest_block", "largest_block")
-        | _estimates(claim)
+        | _estimates(claim, status=found.statuses, **_pick(found, "excess_estimate", "relative_estimate"))
         | _save(found.certificate, options)
     )
 
@@ -115,9 +116,9 @@ def _save(certificate: exactfl.Certificate, options: Namespace) -> Report:
     return {"certificate": str(options.certificate)}
 
 
-def _estimates(claim: exactfl.Claim) -> Report:
+def _estimates(claim: exactfl.Claim, **more: Any) -> Report:
     names = [f"{bound}_{end}" for bound in ("excess", "relative", "value") for end in ("lower", "upper")]
-    columns = {"mu": claim.audited} | _pick(claim, *names)
+    columns = {"mu": claim.audited} | _pick(claim, *names) | more
     return {"estimates": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]}
 
 

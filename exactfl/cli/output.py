@@ -14,7 +14,7 @@ from exactfl.data.text import plain
 
 Report = dict[str, Any]
 
-_FIRST = ("status", "lower", "upper", "gap", "excess_lower", "excess_upper")
+_FIRST = ("status", "lower", "upper", "gap", "excess_lower", "excess_upper", "relative_lower", "relative_upper")
 _MOST_ENTRIES, _MOST_CHARACTERS = 10, 60
 
 
@@ -37,7 +37,7 @@ def _lines(report: Report) -> list[str]:
             for number, estimate in enumerate(report[name], 1):
                 lines += [f"estimate {number}", *(f"  {line}" for line in _lines(estimate))]
         elif value is not None and name != "error":
-            lines.append(f"{name:<14} {_shortened(value) if name != 'certificate' else plain(value)}")
+            lines.append(f"{name:<17} {_shortened(value) if name != 'certificate' else plain(value)}")
     return lines
 
 

@@ -52,10 +52,16 @@ def excess_path(report: Audit, steps: Any = None, *, label: Any = None, ax: Axes
     ax = axes_for(ax, (6.4, 4.0))
     (line,) = ax.plot(steps, upper, marker="." if len(upper) < 60 else None, linewidth=1.2)
     ax.plot(steps, lower, color=line.get_color(), marker=line.get_marker(), linewidth=1.2)
+    if report.status != "optimal":
+        ax.plot(steps, np.atleast_1d(report.excess_estimate), "--", color=line.get_color(), linewidth=0.9)
     if (upper > 0).all():
         ax.set_yscale("log")
     ax.fill_between(steps, lower, upper, color=line.get_color(), alpha=0.2, linewidth=0)
-    ax.set(xlabel="step", ylabel="H(mu) − min H", title="Proved excess along the path")
+    ax.set(xlabel="step", ylabel="H(mu) − min H")
+    if report.status != "optimal":
+        ax.set_title(f"Proved interval, and the unproved estimate dashed ({report.status})")
+    elif not ax.get_title():
+        ax.set_title("Proved excess along the path")
     if label is not None:
         line.set_label(legend_name(label))
         legend_below(ax)
