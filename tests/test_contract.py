@@ -199,7 +199,7 @@ def climb_from_known_cuts(descent, budget):
 
 @pytest.mark.parametrize(
     ("set_name", "objective", "seed"),
-    [("box", "median", 5), ("ball", "median", 5), ("hull", "median", 8), ("box", "interquartile", 12)],
+    [("box", "median", 5), ("ball", "median", 7), ("hull", "median", 8), ("box", "interquartile", 12)],
 )
 def test_local_search_alone_stops_at_a_wrong_answer(set_name, objective, seed, monkeypatch):
     monkeypatch.setattr(Bundle, "explore", climb_from_known_cuts)

@@ -86,7 +86,7 @@ def _minimise_convex(incumbent: Incumbent, master: WarmMaster, view: View) -> No
         master.given = stages.hints
         stages.improve(is_local)
     if is_local:
-        last = stages.point if stages and not stages.has_converged else master.real.estimate()
+        last = stages.point if stages and stages.is_far and not stages.has_converged else master.real.estimate()
         schedule.loose.spectral.conclude(last, run.work)
         raise Stop(Status.LOCAL)
     close_gap(incumbent, master, schedule)

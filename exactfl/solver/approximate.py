@@ -40,13 +40,14 @@ class _Stages(ABC):
     """They end once the search stops gaining, or early on if a tree may well be in reach."""
 
     ascent: Ascent
+    last_local_stage: int
 
     def __init__(self, incumbent: Incumbent, schedule: Schedule, view: View) -> None:
         self.incumbent, self.run, self.view = incumbent, incumbent.run, view
         self.spectral = schedule.loose.spectral
         self.model = Model(view, scales.choose_unit(view, scales.first_guess(view)))
         self.cuts = Cuts(view, self.model, self.run.chart)
-        self.has_converged = False
+        self.is_far, self.has_converged = _bits(view) >= tuning.FRONTIER_BITS, False
 
     @abstractmethod
     def _round(self) -> None: ...
@@ -57,8 +58,8 @@ class _Stages(ABC):
 
     def improve(self, is_local: bool) -> None:
         lowers = []
-        last = tuning.LAST_LOCAL_STAGE if is_local else tuning.LAST_NEAR_STAGE
-        is_far = not is_local and _bits(self.view) >= tuning.FRONTIER_BITS
+        share = tuning.LOCAL_SPECTRAL_SHARE if is_local else tuning.SPECTRAL_SHARE
+        last = self.last_local_stage if is_local else tuning.LAST_NEAR_STAGE
         for stage in count():
             work = tuning.FIRST_STAGE_WORK * tuning.STAGE_GROWTH**stage
             while self.ascent.work < work and not self.has_converged:
@@ -66,15 +67,17 @@ class _Stages(ABC):
                 self._round()
                 self.run.spend(self.ascent.work - before)
             headroom = tuning.FIRST_HEADROOM / 2**stage
-            lowers.append(self._offer(tuning.SPECTRAL_SHARE * self.ascent.work, headroom))
+            lowers.append(self._offer(share * self.ascent.work, headroom))
             has_stalled = stage >= tuning.LAST_NEAR_STAGE and lowers[-1] <= lowers[-3] * (1 + tuning.LEAST_GAIN)
-            if self.has_converged or has_stalled or (stage == last and not is_far):
+            if self.has_converged or has_stalled or (stage == last and (is_local or not self.is_far)):
                 return
             if stage > last:
                 warn_if_long(self.run, math.inf)
 
 
 class ApproximateMinimum(_Stages):
+    last_local_stage = tuning.LAST_LOCAL_STAGE
+
     def __init__(self, incumbent: Incumbent, schedule: Schedule, view: View, given: Hints) -> None:
         super().__init__(incumbent, schedule, view)
         starts = [self.cuts.shift_of(self.cuts.locate(given.centre))] if len(given.centre) else []
@@ -116,6 +119,8 @@ class ApproximateMinimum(_Stages):
 
 class ApproximateValue(_Stages):
     """`known` are normalised directions to start from."""
+
+    last_local_stage = tuning.LAST_LOCAL_VALUE_STAGE
 
     def __init__(self, incumbent: Incumbent, schedule: Schedule, known: np.ndarray) -> None:
         super().__init__(incumbent, schedule, incumbent.view)

@@ -54,11 +54,12 @@ BITS_PER_AXIS = 0.6  # Times log K, what a dimension adds to the logarithm of a 
 FRONTIER_BITS = 72.0  # From about here on, no tree is in reach.
 LARGE_TABLEAU, LARGE_POLYTOPE_BITS = 8e4, 26.0
 FIRST_STAGE_WORK, STAGE_GROWTH = 1e8, 2.5
-LAST_NEAR_STAGE, LAST_LOCAL_STAGE = 3, 3
+LAST_NEAR_STAGE, LAST_LOCAL_STAGE, LAST_LOCAL_VALUE_STAGE = 3, 3, 2
 SPECTRAL_SHARE = 0.35  # Of the batch search's work so far, what the spectral proof at the end of a stage gets.
+LOCAL_SPECTRAL_SHARE = 0.08  # The same for search="local", whose last proof is the one that counts.
 LEAST_GAIN = 0.003  # Of the lower bound in two stages.
 MOST_BATCH_CUTS = 1024
-LEAST_SPECTRAL_WORK, MOST_SPECTRAL_WORK = 5e6, 5e8  # At the end of a local search.
+LEAST_SPECTRAL_WORK, MOST_SPECTRAL_WORK = 5e6, 4e8  # At the end of a local search.
 
 # Earlier work.
 MOST_RESUMED_GROWTH = 1.02  # At a radius much larger than a saved tree's, a new tree is shorter than the rest of it.
