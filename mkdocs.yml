@@ -32,6 +32,7 @@ nav:
   - Using it:
       - guide.md
       - audit.md
+      - constraints.md
       - checkpoints.md
       - accuracy.md
       - heuristics.md

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from exactfl.certificate.format.constraints import Constraints
 from exactfl.data.arrays import KeepsReadOnly, as_vectors, read_only
 from exactfl.data.blocks import TRIMMED_SHARES, average, labelled_blocks, shuffled_blocks, trim_of, trimmed_share
 from exactfl.data.labels import Labels, check_same_rows, first_named, is_frame
@@ -19,8 +20,9 @@ from exactfl.errors import InvalidArgument
 from exactfl.result import Evaluation, Result
 from exactfl.runtime.interrupts import keeping_interrupts
 from exactfl.runtime.status import conclude
-from exactfl.sets import SymmetricSet
+from exactfl.sets import Ellipsoid, SymmetricSet
 from exactfl.sets.base import check_set
+from exactfl.sets.constraints import as_constraints
 from exactfl.solver.options import Options
 
 if TYPE_CHECKING:
@@ -44,6 +46,8 @@ class Problem(KeepsReadOnly):
         objective: `"median"` (the paper's g) or `"interquartile"` (its f).
         blocks: In place of K, a label for each row, or the name of the column of X that holds the labels.
         rng: The seed or numpy Generator of the shuffle that makes the blocks.
+        constraints: scipy's `LinearConstraint` or `Bounds` on mu, or a list of them. The minimum is then over the
+            points that meet them. scipy drops pandas labels, so to have those aligned, give its arguments as a tuple.
 
     Attributes:
         S: The set.
@@ -52,6 +56,7 @@ class Problem(KeepsReadOnly):
         trim: How many values the trimmed mean drops at each end.
         objective: The objective's name, or `"trimmed"` for a trim that belongs to neither.
         columns: The column names of X, or else of S, or None.
+        constraints: None, or `lower ≤ (mu, matrix·mu) ≤ upper` as an object with those three arrays.
     """
 
     S: SymmetricSet
@@ -60,6 +65,7 @@ class Problem(KeepsReadOnly):
     trim: int
     objective: str
     columns: Labels | None
+    constraints: Constraints | None
     _rows: Rows | None
 
     def __init__(
@@ -71,6 +77,7 @@ class Problem(KeepsReadOnly):
         objective: Objective | str = "median",
         blocks: Any = None,
         rng: Any = 0,
+        constraints: Any = None,
     ) -> None:
         share = trimmed_share(objective)
         X, labels = _split_off_labels(X, blocks)
@@ -78,6 +85,8 @@ class Problem(KeepsReadOnly):
         N, S = len(rows.array), set_for(S, rows)
         blocks, K = _given_blocks(N, K, labels)
         S.check_blocks(K)
+        columns = first_named(rows.columns, S.labels)
+        constraints = None if constraints is None else as_constraints(constraints, S.d, columns)
         if blocks is None:
             blocks = shuffled_blocks(N, K, rng)
         vars(self).update(
@@ -86,14 +95,15 @@ class Problem(KeepsReadOnly):
             block_means=average(rows, blocks, K),
             trim=trim_of(K, share),
             objective=objective,
-            columns=first_named(rows.columns, S.labels),
+            columns=columns,
+            constraints=constraints,
             _rows=rows,
         )
 
     @classmethod
-    def from_block_means(cls, block_means: Any, S: SymmetricSet, trim: int) -> Problem:
+    def from_block_means(cls, block_means: Any, S: SymmetricSet, trim: int, *, constraints: Any = None) -> Problem:
         """The problem with these K×d block means, and any trim from 0 to (K − 1) // 2."""
-        problem = cls(block_means, S, len(Rows.of(block_means).array))
+        problem = cls(block_means, S, len(Rows.of(block_means).array), constraints=constraints)
         trim = as_integer(trim, "trim", 0, problem.trim)
         names = (name for name, share in TRIMMED_SHARES.items() if trim_of(problem.K, share) == trim)
         vars(problem).update(trim=trim, objective=next(names, "trimmed"), _rows=Rows.of(problem.block_means))
@@ -197,7 +207,10 @@ class Problem(KeepsReadOnly):
         from exactfl.storage.certificate import Certificate
 
         columns = None if self.columns is None else tuple(map(str, self.columns))
-        return Certificate(self.block_means, self.trim, self.S.description, (), None, self.blocks, columns)
+        description = self.S.description
+        if self.constraints and description.kind == "ball":  # Constraints can push mu out of the blocks' span.
+            description = Ellipsoid(factor=np.eye(self.d)).description
+        return Certificate(self.block_means, self.trim, description, (), None, self.blocks, columns, self.constraints)
 
     @keeping_interrupts()
     def evaluate(
@@ -218,7 +231,8 @@ class Problem(KeepsReadOnly):
         return conclude(evaluation, evaluation.status)
 
     def __repr__(self) -> str:
-        return f"Problem(N={self.N}, d={self.d}, K={self.K}, objective={self.objective!r}, S={self.S!r})"
+        limits = f", constraints={self.constraints.count}" if self.constraints else ""
+        return f"Problem(N={self.N}, d={self.d}, K={self.K}, objective={self.objective!r}, S={self.S!r}{limits})"
 
     def __getstate__(self) -> dict[str, Any]:
         # A result holds its problem, and must not carry gigabytes of rows from one process to another.
@@ -234,6 +248,7 @@ def solve(
     objective: Objective | str = "median",
     blocks: Any = None,
     rng: Any = 0,
+    constraints: Any = None,
     tol: float = 1e-9,
     time_limit: float | None = None,
     threads: int | None = None,
@@ -247,9 +262,9 @@ def solve(
 ) -> Result:
     """Estimate the mean of the rows of X, with proved bounds on the objective.
 
-    This is `Problem(X, S, K, objective=…, blocks=…, rng=…).solve(…)`: see those two for the arguments.
+    This is `Problem(X, S, K, objective=…, blocks=…, rng=…, constraints=…).solve(…)`: see those two for the arguments.
     """
-    return Problem(X, S, K, objective=objective, blocks=blocks, rng=rng).solve(
+    return Problem(X, S, K, objective=objective, blocks=blocks, rng=rng, constraints=constraints).solve(
         tol=tol,
         time_limit=time_limit,
         threads=threads,

@@ -131,9 +131,10 @@ os.fsync = lambda file: (time.sleep(0.002), sync(file))
 def offer_and_tell(self, state):
     offer(self, state)
     self._finish()
-    if state().hints.unfinished:
-        print(flush=True)
-        told.append(1)
+    if (saved := state().hints.unfinished) and len(saved.tree.chunks.index) not in told:
+        told.append(len(saved.tree.chunks.index))
+        if len(told) > 1:
+            print(flush=True)
         time.sleep(60 * (len(told) == 4))
 checkpoint.Checkpoint.offer = offer_and_tell
 HARD["subsets"].solve(threads=1)

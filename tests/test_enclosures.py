@@ -201,7 +201,7 @@ def test_float_bounds_without_a_tree_are_on_the_safe_side(kind, tmp_path):
                     pair.view.geometry, by_directions(pair.view, directions, balance=balance), up=False, exact=False
                 )
             )
-            pair.problem.lower(lower(value, directions.tolist()), pair.mu, balance)
+            pair.problem.lower(lower(value, directions.tolist()), pair.mu, [] if balance else None)
             brackets.append(by_directions(pair.view, directions, balance=balance))
         for bracket in brackets:
             low, high, value = bracket.low, bracket.high, bracket.settle(rationals.Budget())

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference_checker
+import test_constraints
 import test_spectral
 from drafts import SAVED, Draft, double, handmade, lower, narrow, npy, op, single, text, verify, wide, zipped
 from honest import (
@@ -412,7 +413,13 @@ def test_every_reason_has_a_forgery():
             if raises and isinstance(node.args[-1], ast.Constant | ast.JoinedStr):
                 reasons.append(ast.unparse(node.args[-1]))
     assert len(reasons) > 60
-    tested = *FORGERIES, *REFUSALS, *FAULTS, *(reason for reason, _ in test_spectral.FORGERIES)
+    tested = (
+        *test_constraints.FORGERIES,
+        *FORGERIES,
+        *REFUSALS,
+        *FAULTS,
+        *(reason for reason, _ in test_spectral.FORGERIES),
+    )
     assert not [reason for reason in reasons if not any(part in reason for part in tested)]
 
 

@@ -18,6 +18,7 @@ from exactfl.problem import Problem
 from exactfl.result import Result
 from exactfl.runtime.interrupts import keeping_interrupts
 from exactfl.runtime.status import Statistics, Status, conclude, gravest
+from exactfl.sets.constraints import holds_to_rounding
 from exactfl.solver.options import Options
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ class Audit(Report):
         relative_estimate: The same, divided by the guess at min H.
         value_lower: A lower bound on H(mu).
         value_upper: An upper bound on H(mu).
+        violation: The most by which mu misses a constraint, in that constraint's units, or 0.
+        feasible: Whether mu meets its bounds exactly, and other constraints up to its own rounding. If it misses any,
+            however narrowly, its excess may be negative.
         minimum_lower: A lower bound on min H.
         minimum_upper: An upper bound on min H.
         direction: The v in S that shows mu to be this bad: the trimmed mean of `<mu − Y_k, v>` is `value_lower`,
@@ -67,6 +71,8 @@ class Audit(Report):
     relative_estimate: Any
     value_lower: Any
     value_upper: Any
+    violation: Any
+    feasible: Any
     minimum_lower: float
     minimum_upper: float
     direction: np.ndarray
@@ -78,7 +84,8 @@ class Audit(Report):
 
     def to_frame(self) -> Any:
         """The bounds, the status and the estimates of each point, as a row of a pandas DataFrame."""
-        columns = {name: np.atleast_1d(getattr(self, name)) for name in _PER_POINT}
+        names = _PER_POINT + (("feasible", "violation") if self.problem.constraints else ())
+        columns = {name: np.atleast_1d(getattr(self, name)) for name in names}
         import pandas as pd  # Late, since it is slow to import.
 
         estimates = {name: np.atleast_1d(getattr(self, name)) for name in _ESTIMATES}
@@ -94,6 +101,11 @@ class Audit(Report):
         return {
             "status": self.status.value,
             **stack,
+            **(
+                {}
+                if np.atleast_1d(self.feasible)[-1]
+                else {"mu": f"infeasible, by {np.atleast_1d(self.violation)[-1]:.3g}"}
+            ),
             "excess": last("excess"),
             "relative": last("relative"),
             **({} if self.status == Status.OPTIMAL else guess),
@@ -136,11 +148,14 @@ def audit(
     outcome = bound_stack(solved, cuts, np.atleast_2d(points), options)
     claim, single = claim_of(outcome.certificate), points.ndim == 1
     fields = {name: getattr(claim, name) for name in _PER_POINT} | _estimates(claim, outcome.reference)
+    feasible = (claim.violation == 0) | holds_to_rounding(problem.constraints, np.atleast_2d(points))
     report = Audit(
         mu=points,
         **{name: float(values[0]) if single else read_only(values) for name, values in fields.items()},
         minimum_lower=claim.lower,
-        minimum_upper=min(claim.upper, float(claim.value_upper.min())),
+        minimum_upper=claim.minimum_upper,
+        violation=float(claim.violation[0]) if single else read_only(claim.violation),
+        feasible=bool(feasible[0]) if single else read_only(feasible),
         direction=read_only(outcome.directions.reshape(points.shape)),
         status=Status.INTERRUPTED if outcome.interrupted else gravest(outcome.statuses),
         statuses=outcome.statuses,
@@ -173,7 +188,11 @@ def _solved(result: Any, threads: int | None) -> tuple[Problem, Certificate, np.
     claim = verify(certificate, threads=threads)
     if claim.about != "minimum":
         raise InvalidArgument("result is the certificate of an evaluation, which says nothing about the minimum.")
-    return Problem.from_block_means(claim.block_means, claim.S, claim.trim), certificate, np.zeros((0, 0))
+    return (
+        Problem.from_block_means(claim.block_means, claim.S, claim.trim, constraints=claim.constraints),
+        certificate,
+        np.zeros((0, 0)),
+    )
 
 
 def points_of(problem: Problem, mu: Any, *, stack: bool = False) -> np.ndarray:

@@ -34,4 +34,10 @@ def to_cvxpy(solved: Proof, cuts: np.ndarray) -> Any:
     cp = require("cvxpy", "cvxpy")
     members, trimmed_means = final_cuts(solved, cuts)
     mu, level = cp.Variable(members.shape[1], name="mu"), cp.Variable(name="level")
-    return cp.Problem(cp.Minimize(level), [members @ mu - trimmed_means <= level, level >= 0])
+    conditions = [members @ mu - trimmed_means <= level, level >= 0]
+    if constraints := solved.constraints:
+        values = cp.hstack([mu, constraints.matrix @ mu]) if len(constraints.matrix) else mu
+        for sign, sides in ((-1, constraints.lower), (1, constraints.upper)):
+            if len(rows := np.flatnonzero(np.isfinite(sides))):
+                conditions.append(sign * values[rows] <= sign * sides[rows])
+    return cp.Problem(cp.Minimize(level), conditions)

@@ -20,9 +20,10 @@ from exactfl.certificate.bounds import LowerBound, Point
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.cuts import heights_and_gauges
 from exactfl.certificate.rules.heights import direction_batches
-from exactfl.certificate.rules.range import box_bounds, range_bound
+from exactfl.certificate.rules.range import box_bounds, constrained_range_bound, range_bound
 from exactfl.data.arrays import read_only
 from exactfl.numerics.rationals import (
+    ONE,
     ZERO,
     Budget,
     Rational,
@@ -37,7 +38,7 @@ from exactfl.numerics.rationals import (
 from exactfl.runtime.deadline import Stop, attempt, deadline, present, tick
 from exactfl.runtime.interrupts import keeping_interrupts
 from exactfl.runtime.status import Status, gravest
-from exactfl.search.oracles.exact_simplex import minimise, solve_columns
+from exactfl.search.oracles.exact_simplex import independent_columns, minimise, solve_columns
 from exactfl.solver import scales
 from exactfl.solver.api import bound_value
 from exactfl.solver.incumbent import distance_bound
@@ -68,13 +69,17 @@ def _step_seconds(view: View) -> float:
 
 
 class _End:
-    """The largest <mu, v> over H(mu) ≤ level, for a v in the span of S. `bound` is the least proved so far."""
+    """The largest <mu, v> over H(mu) ≤ level, and within any constraints. `bound` is the least proved so far.
+
+    The constraints' walls are the first columns of the program. Their directions are 0.
+    """
 
     def __init__(self, run: Run, solved: Point, view: View, v: np.ndarray, level: Rational) -> None:
         self.run, self.chart, self.solved, self.view = run, run.chart, solved, view
         self.v, self.level, self.tol = v, level, run.options.tol
         self.is_brief = _step_seconds(view) <= _BRIEF_SECONDS and view.block_means.size <= _BRIEF_ENTRIES
         self.basis: list[int] = []
+        self.walls = len(run.region.rows) if run.region else 0
         self.starts = np.zeros((0, run.geometry.width))
         self.candidate: np.ndarray | None = None  # The optimum, once the local search cannot cut it off.
         self.status: Status | None = None
@@ -89,21 +94,32 @@ class _End:
 
     def begin(self) -> None:
         """Set up the program with the axes as its cuts, and a basis among them."""
-        geometry, (rank, d) = self.run.geometry, self.chart.lift.shape
+        geometry, region, (rank, d) = self.run.geometry, self.run.region, self.chart.lift.shape
         self._tick()
         if geometry.has_bounds:  # In these coordinates a direction is its coefficients, which are short numbers.
             self.lift = matrix_of(geometry.normals_exactly(geometry.description.basis))
+        elif region and rank < d:
+            rows = np.vstack([exactly(geometry.description.matrix[geometry.description.basis]), region.exact_normals])
+            self.lift = matrix_of(rows[_independent(rows.T)])
         else:
             self.lift = matrix_of(np.eye(d) if rank == d else self.chart.lift)
         self.target = array_of(matrix_of(self.v) * self.lift.transpose())[0]
         self.directions = geometry.axes()
         self.columns, self.costs = self._columns_of(self.directions)
-        self.x, self.optimum = np.full(rank, ZERO), None
-        weights = solve_columns(self.columns, list(range(rank)), self.target)
-        self.basis = [number + rank * (weight < 0) for number, weight in enumerate(weights)]
+        self.x, self.optimum = np.full(self.lift.nrows(), ZERO), None
+        if region:
+            self.directions = np.vstack([np.zeros((self.walls, geometry.coefficients)), self.directions])
+            self.columns = np.hstack([array_of(self.lift * matrix_of(region.exact_normals.T)), self.columns])
+            self.costs = np.append(region.slacks(self.view.mu), self.costs)
+        if len(self.x) == rank and _is_visible(self.view, self.v):
+            weights = solve_columns(self.columns, list(range(self.walls, self.walls + rank)), self.target)
+            self.basis = [self.walls + number + rank * (weight < 0) for number, weight in enumerate(weights)]
+        elif matrix_of(np.vstack([array_of(self.lift), exactly(self.v)])).rank() == len(self.x):
+            self.basis = _feasible_basis(self.columns, self.target)
+        self.status = None if self.basis else Status.OPTIMAL  # Nothing stops mu from going on along v.
 
     def _columns_of(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        geometry, columns, costs = self.view.geometry, [], []
+        geometry, columns, costs = self.view.geometry, [np.zeros((self.lift.nrows(), 0), object)], [np.zeros(0, object)]
         for part in direction_batches(self.view, len(directions)):
             self._tick()
             some = directions[part]
@@ -117,7 +133,7 @@ class _End:
 
     def add(self, directions: np.ndarray) -> bool:
         """Add cuts. True if one of them cuts off the present point."""
-        if not len(directions):
+        if not len(directions) or not self.basis:
             return False
         columns, costs = self._columns_of(directions)
         directions, all_columns = pool.joined(self.directions, directions), np.hstack([self.columns, columns])
@@ -127,10 +143,10 @@ class _End:
 
     def _forget_slack_cuts(self) -> None:
         room = 8 * len(self.basis) + 24
-        if len(self.costs) > 2 * room:
+        if len(self.costs) > self.walls + 2 * room:
             slacks = floats(self.costs - self.x.dot(self.columns))
-            kept = list(dict.fromkeys([*self.basis, *np.argsort(slacks)[:room].tolist()]))
-            smaller = self.directions[kept], self.columns[:, kept], self.costs[kept], list(range(len(self.basis)))
+            kept = list(dict.fromkeys([*range(self.walls), *self.basis, *np.argsort(slacks)[:room].tolist()]))
+            smaller = self.directions[kept], self.columns[:, kept], self.costs[kept], list(map(kept.index, self.basis))
             self.directions, self.columns, self.costs, self.basis = smaller
 
     def _solve(self) -> View:
@@ -154,7 +170,9 @@ class _End:
             self.secure()
         noise = scales.rounding(view) + _noise(view)
         threshold = round_up(self.level * (1 + rational(self.tol) / 2) + noise)
-        starts = np.vstack([self.starts, pool.as_starts(run.geometry, self.directions[self.basis])])
+        starts = np.vstack(
+            [self.starts, pool.as_starts(run.geometry, self.directions[[j for j in self.basis if j >= self.walls]])]
+        )
         for widely in (False, True):
             found = pool.search_at(run, view, self.level, starts, widely=widely)
             high = np.flatnonzero(found.values > threshold)[: len(self.basis) + 2]
@@ -188,13 +206,34 @@ class _End:
     def secure(self) -> None:
         """Prove the bound that the present basis gives."""
         weights = np.array(solve_columns(self.columns, self.basis, self.target), dtype=object)
-        bound = range_bound(self.view, self.v, self.level, self.directions[self.basis], weights)
+        basis, pushes = np.array(self.basis), np.full(self.walls, ZERO)
+        pushes[basis[basis < self.walls]] = weights[basis < self.walls]
+        cuts = self.directions[basis], np.where(basis < self.walls, ZERO, weights)
+        if (region := self.run.region) and len(multipliers := region.multipliers(pushes)):
+            bound = constrained_range_bound(self.view, self.v, self.level, cuts, region.constraints, multipliers)
+        else:
+            bound = range_bound(self.view, self.v, self.level, *cuts)
         self.bound = min(self.bound, round_up(bound))
 
     def reach(self, unfinished: Status) -> Reach:
         if self.is_brief and self.basis:
             self.secure()
         return Reach(self.bound, self.point, self.value, self.status or unfinished)
+
+
+def _independent(columns: np.ndarray) -> list[int]:
+    return independent_columns(array_of(matrix_of(columns).numer_denom()[0]))
+
+
+def _feasible_basis(columns: np.ndarray, target: np.ndarray) -> list[int]:
+    """A basis whose weights for the target are at least 0, by the simplex method's first phase. Empty if none is."""
+    basis, count = _independent(columns), columns.shape[1]
+    widened = np.hstack([columns, -columns[:, basis]])
+    start = [count + i if weight < 0 else basis[i] for i, weight in enumerate(solve_columns(columns, basis, target))]
+    used = list(minimise(widened, target, np.array([ZERO] * count + [ONE] * len(basis)), start)[0])
+    if max(used) >= count:
+        return []
+    return [[*used, *basis][j] for j in _independent(columns[:, [*used, *basis]])]
 
 
 def _noise(view: View) -> Rational:
@@ -207,7 +246,7 @@ def _noise(view: View) -> Rational:
 def _start(ends: list[_End], minimum: LowerBound, cuts: np.ndarray) -> None:
     """Give both ends a first bound, and then the cuts that the solve found."""
     view, chart = ends[1].view, ends[1].chart
-    if not ends[1].is_brief:
+    if not ends[1].is_brief and _is_visible(view, ends[1].v):
         onto = None if len(chart.lift) == len(view.mu) else chart.lift.T
         if found := box_bounds(view, ends[1].v, ends[1].level, onto):
             ends[0].bound, ends[1].bound = map(round_up, found)
@@ -247,7 +286,7 @@ def _reaches(run: Run, solved: Certificate, cuts: np.ndarray, v: np.ndarray, lev
     if not v.any():
         mu, _, upper = at_floats(run.geometry, first)
         return 2 * [Reach(0.0, mu, math.inf if upper is None else round_up(upper), Status.OPTIMAL)]
-    if not _is_visible(view, v):
+    if not run.region and not _is_visible(view, v):
         return 2 * [Reach(math.inf, np.full(len(v), np.nan), math.nan, Status.OPTIMAL)]
     ends = [_End(run, first, view, sign * v, level) for sign in (-1, 1)]
     unfinished = attempt(partial(_work, ends, solved.minimum, cuts)) or Status.STALLED

@@ -17,6 +17,7 @@ import numpy as np
 from exactfl.analysis import pool
 from exactfl.certificate.bounds import LowerBound, Point, UpperBound, proved_lower
 from exactfl.certificate.geometry.base import norms_up
+from exactfl.certificate.rules.constraints import violation
 from exactfl.certificate.rules.cuts import enclosed_cuts, highest_cuts
 from exactfl.certificate.rules.nearby import distances_up
 from exactfl.numerics.rationals import floats, rational, round_down, round_up
@@ -151,7 +152,8 @@ class _Stack:
 
     def final_statuses(self, unfinished: Status) -> tuple[Status, ...]:
         first = self.points[0]
-        gap = min(point.upper.value for point in self.points) - self.minimum.value
+        feasible = (point for point in self.points if not violation(self.run.instance.constraints, point.mu))
+        gap = min(point.upper.value for point in feasible) - self.minimum.value
 
         is_zero = cache(lambda: first.upper.value <= scales.zero(self.view, first.upper.value))
 

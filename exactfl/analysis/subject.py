@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactfl.certificate.format.constraints import same_constraints
 from exactfl.certificate.format.objectives import objective_of
 from exactfl.data.blocks import block_means_of
 from exactfl.data.labels import Labels, first_named, is_frame, matching_order
@@ -83,6 +84,11 @@ def check_same_problem(certificate: Certificate, problem: Problem) -> None:
         )
     _check_means(certificate, problem.block_means, problem.columns, "the problem's")
     _check_set(certificate, problem.S, problem.columns, "the problem's")
+    order = _file_order(certificate, problem.columns, "the problem's") or slice(None)
+    if not same_constraints(problem.constraints and problem.constraints.reordered(order), certificate.constraints):
+        raise InvalidCertificate(
+            "the certificate is about other constraints than the problem's, or states them otherwise"
+        )
 
 
 def _check_width(certificate: Certificate, width: int) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from exactfl.analysis.subject import check_data_and_set, check_same_problem, used_columns
+from exactfl.certificate.format.constraints import Constraints
 from exactfl.certificate.format.objectives import objective_of
 from exactfl.data.blocks import block_sizes
 from exactfl.data.labels import Labels, first_named, matching_order
@@ -25,7 +26,7 @@ from exactfl.sets import SymmetricSet, from_description
 from exactfl.sets.base import check_set
 
 if TYPE_CHECKING:
-    from exactfl.certificate.bounds import LowerBound, Point
+    from exactfl.certificate.bounds import Point
     from exactfl.storage.certificate import Certificate
 
 _Stated = tuple[tuple[Fraction, ...], Fraction, Fraction]
@@ -44,10 +45,11 @@ class Claim:
         smallest_block: The fewest rows in a block, or None if the certificate does not record the blocks.
         largest_block: The most rows in a block, likewise.
         columns: The names of the coordinates, or None. They are in the order of `X` or `problem`, if one was given.
-        exact_mu: The point as the certificate states it.
-        exact_lower: The lower bound that it states, on min H or on H(exact_mu).
+        exact_lower: The lower bound that the certificate states, on min H or on H(exact_mu).
         exact_upper: The upper bound that it states on H(exact_mu).
         audited: For an audit, the audited points, one in each row. Otherwise it has no rows.
+        minimum_upper: The least upper bound on min H that any of the points gives.
+        violation: For each audited point, the most by which it misses a constraint, or 0.
         excess_lower: For each audited point, a lower bound on H there less min H.
         excess_upper: The upper bounds that go with them.
         relative_lower: Lower bounds on each excess divided by min H, where 0/0 is 0 and any other x/0 is infinite.
@@ -67,8 +69,9 @@ class Claim:
     mu: np.ndarray
     exact_lower: Fraction
     exact_upper: Fraction
-    exact_mu: tuple[Fraction, ...]
+    minimum_upper: float
     audited: np.ndarray
+    violation: np.ndarray
     excess_lower: np.ndarray
     excess_upper: np.ndarray
     relative_lower: np.ndarray
@@ -76,6 +79,17 @@ class Claim:
     value_lower: np.ndarray
     value_upper: np.ndarray
     certificate: Certificate
+
+    @cached_property
+    def exact_mu(self) -> tuple[Fraction, ...]:
+        """The point as the certificate states it."""
+        return _as_stated(self.certificate.points[0], _order(self.certificate, self.columns))[0]
+
+    @property
+    def constraints(self) -> Constraints | None:
+        """Those that min H is taken within, as in `Problem`. Whoever wrote the certificate chose them."""
+        stated = self.certificate.constraints
+        return stated and stated.reordered(_order(self.certificate, self.columns))
 
     @property
     def exact_value(self) -> Fraction | None:
@@ -112,7 +126,12 @@ class Claim:
         audited = f", audited={len(self.audited)}" if len(self.audited) else ""
         blocks = f"smallest_block={self.smallest_block}, largest_block={self.largest_block}"
         problem = f"objective={self.objective!r}, K={K}, d={d}, trim={self.trim}, {blocks}"
-        rounded = ", mu rounded from exact_mu" if self.exact_mu != tuple(self.mu.tolist()) else ""
+        rounded = (
+            ", mu rounded from exact_mu"
+            if self.certificate.points[0].mu.dtype == object and self.exact_mu != tuple(self.mu.tolist())
+            else ""
+        )
+        problem += f", constraints={self.constraints.count}" if self.constraints else ""
         return f"Claim({self.lower!r} ≤ {middle} ≤ {self.upper!r}{rounded}, {problem}{audited})"
 
 
@@ -123,32 +142,31 @@ def _order(certificate: Certificate, columns: Labels | None) -> list[int] | slic
 def claim_of(certificate: Certificate, columns: Labels | None = None, objective: str | None = None) -> Claim:
     """The claim as stated. It is true only if the certificate has been checked."""
     from exactfl.certificate.audit import figures_of
+    from exactfl.numerics.rationals import fraction
     from exactfl.storage.certificate import with_chunks
 
     K, blocks, first = len(certificate.block_means), certificate.blocks, certificate.points[0]
     sizes = None if blocks is None else block_sizes(blocks, K)
     columns = first_named(columns, certificate.columns) if _order(certificate, columns) == slice(None) else columns
     order, figures = _order(certificate, columns), figures_of(certificate)
-    exact_mu, exact_lower, exact_upper = _as_stated(first, order, certificate.minimum)
     return Claim(
         about="minimum" if certificate.minimum else "value",
         objective=objective or objective_of(K, certificate.trim),
         smallest_block=None if sizes is None else int(sizes.min()),
         largest_block=None if sizes is None else int(sizes.max()),
         columns=columns,
-        exact_mu=exact_mu,
-        exact_lower=exact_lower,
-        exact_upper=exact_upper,
+        exact_lower=fraction((certificate.minimum or first.lower).value),
+        exact_upper=fraction(first.upper.value),
         certificate=with_chunks(certificate, lambda chunks: chunks.detached()),
         **figures._replace(mu=figures.mu[order], audited=figures.audited[:, order])._asdict(),
     )
 
 
-def _as_stated(point: Point, order: list[int] | slice, minimum: LowerBound | None = None) -> _Stated:
+def _as_stated(point: Point, order: list[int] | slice) -> _Stated:
     from exactfl.numerics.rationals import fraction
 
     mu = tuple(map(fraction if point.mu.dtype == object else Fraction, point.mu[order].tolist()))
-    return mu, fraction((minimum or point.lower).value), fraction(point.upper.value)
+    return mu, fraction(point.lower.value), fraction(point.upper.value)
 
 
 @keeping_interrupts()
@@ -167,9 +185,10 @@ def verify(
     Args:
         certificate: A certificate, or the path of a saved one.
         X: If given, the certificate's block means must be those of these rows, in the blocks that it records.
-            Whoever wrote it chose those blocks and the objective, so look at them in the claim, or give `problem`.
+            Whoever wrote it chose those blocks, the objective and any constraints, so look at them in the claim, or
+            give `problem`.
         S: If given, the certificate's set must be this one. It is paired with X's columns as in `Problem`.
-        problem: If given, the certificate must have its blocks, block means, set and objective.
+        problem: If given, the certificate must have its blocks, block means, set, objective and constraints.
         columns: The columns of X that were used, in order, if it has others: labels, or positions for an array.
         checker: `"reference"` uses the short checker in plain Fractions, which is far slower.
         threads: How many to use. The default is one for each core that the process may use.

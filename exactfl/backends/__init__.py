@@ -11,11 +11,12 @@ class Backend(Protocol):
     has_oracle: bool
 
     def master(
-        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float
+        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float, walls: int = 0
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Minimise max(heights + slopes·x) over abs(x) ≤ reach. Returns x and the cuts' weights, or None on failure.
 
-        Cuts that the last call had too come first, in the same order, so the solve can start warm.
+        The first `walls` rows are not in the maximum, but must be at most 0.
+        Rows that the last call had too come first, in the same order, so the solve can start warm.
         """
 
     def reset(self) -> None:

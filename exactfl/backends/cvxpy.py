@@ -65,10 +65,10 @@ class Cvxpy:
         pass
 
     def master(
-        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float
+        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float, walls: int = 0
     ) -> tuple[np.ndarray, np.ndarray] | None:
         x, level = self.cp.Variable(slopes.shape[1], bounds=[-reach, reach]), self.cp.Variable()
-        cuts = slopes @ x + heights <= level
+        cuts = slopes @ x + heights <= level * (1.0 * (np.arange(len(slopes)) >= walls))
         solved = self._solved(self.cp.Problem(self.cp.Minimize(level), [cuts]))
         return (x.value, cuts.dual_value) if solved and cuts.dual_value is not None else None
 

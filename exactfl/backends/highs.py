@@ -36,18 +36,18 @@ class Highs:
         self._model: highspy.Highs | None = None
 
     def master(
-        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float
+        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float, walls: int = 0
     ) -> tuple[np.ndarray, np.ndarray] | None:
         if not (np.isfinite(slopes).all() and np.isfinite(heights).all()):
             return None
         for _ in range(1 + (self._model is not None)):  # A warm start that fails gets a cold one.
-            if answer := self._solve(slopes, heights, reach, seconds):
+            if answer := self._solve(slopes, heights, reach, seconds, walls):
                 return answer
             self.reset()
         return None
 
     def _solve(
-        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float
+        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float, walls: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
         (count, width), model, codes = slopes.shape, self._model, []
         if model is None:
@@ -56,7 +56,7 @@ class Highs:
             codes.append(model.addVars(width + 1, np.full(width + 1, -np.inf), np.full(width + 1, np.inf)))
             codes.append(model.changeColCost(width, 1.0))
         old, columns = model.getNumRow(), np.arange(width + 1, dtype=np.int32)
-        new, floor = np.column_stack([slopes[old:], np.full(count - old, -1.0)]), np.full(count, -np.inf)
+        new, floor = np.column_stack([slopes[old:], -1.0 * (np.arange(old, count) >= walls)]), np.full(count, -np.inf)
         starts = np.arange(len(new), dtype=np.int32) * (width + 1)
         codes += [
             model.changeColsBounds(width, columns[:width], np.full(width, -reach), np.full(width, reach)),

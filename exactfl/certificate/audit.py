@@ -13,6 +13,7 @@ from exactfl.certificate.bounds import Point
 from exactfl.certificate.claim import Proof
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.base import Geometry
+from exactfl.certificate.rules.constraints import violation
 from exactfl.certificate.rules.nearby import norm_of
 from exactfl.numerics.rationals import ZERO, Rational, exactly, floats, round_down, round_up
 
@@ -26,12 +27,14 @@ class FloatPoint(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """Rounded outwards. The first three are about the first point, and the arrays about an audit's later ones."""
+    """Rounded outwards. The first three are about the first point, and the last ones about an audit's later points."""
 
     mu: np.ndarray
     lower: float
     upper: float
+    minimum_upper: float
     audited: np.ndarray
+    violation: np.ndarray
     excess_lower: np.ndarray
     excess_upper: np.ndarray
     relative_lower: np.ndarray
@@ -59,12 +62,20 @@ def _rounded(value: Rational | None, divisor: Rational, rounding: Callable[[Rati
 
 
 def figures_of(proof: Proof) -> Figures:
-    """With floor ≤ min H ≤ ceiling, the excess at a point lies from its lower − ceiling to its upper − floor."""
+    """With floor ≤ min H ≤ ceiling, the excess at a point lies from its lower − ceiling to its upper − floor.
+
+    Only a feasible point gives a ceiling, and only there is the excess sure to be at least 0.
+    """
     geometry = geometry_of(proof.description) if any(point.mu.dtype == object for point in proof.points) else None
     first, *others = (at_floats(geometry, point) for point in proof.points[: None if proof.minimum else 1])
     floor = proof.minimum.value if proof.minimum else first.lower
-    ceiling = min(point.upper.value for point in proof.points)
-    lowest = [max(point.lower - ceiling, ZERO) for point in others]
+    feasible = [point for point in proof.points if not violation(proof.constraints, point.mu)]
+    ceiling = min((point.upper.value for point in feasible), default=None)
+    misses = [violation(proof.constraints, point.mu) for point in others]
+    lowest = [
+        point.lower - ceiling if miss else max(point.lower - ceiling, ZERO)
+        for point, miss in zip(others, misses, strict=True)
+    ]
     highest = [None if point.upper is None else point.upper - floor for point in others]
 
     def down(values: list[Rational], divisor: Rational = 1) -> np.ndarray:
@@ -77,6 +88,8 @@ def figures_of(proof: Proof) -> Figures:
         mu=first.mu,
         lower=round_down(floor),
         upper=_rounded(first.upper, 1, round_up),
+        minimum_upper=_rounded(ceiling, 1, round_up),
+        violation=up(misses),
         audited=np.array([point.mu for point in others]).reshape(len(others), len(first.mu)),
         excess_lower=down(lowest),
         excess_upper=up(highest),

@@ -11,10 +11,12 @@ from typing import Literal
 
 import numpy as np
 
+from exactfl.certificate.format.constraints import Constraints
 from exactfl.certificate.format.container import demand
 from exactfl.certificate.format.opcodes import MAX_CELL_DIMENSION
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.bracket import Bracket
+from exactfl.certificate.rules.constraints import check_balance, pressure, row_sum
 from exactfl.certificate.rules.directions import by_directions
 from exactfl.certificate.rules.members import by_coarse_members, by_members, by_multiples
 from exactfl.certificate.rules.mirror import by_mirror
@@ -39,6 +41,9 @@ class LowerBound:
     value: Rational = ZERO
     directions: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     members: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    multipliers: np.ndarray = field(
+        default_factory=lambda: np.zeros(0)
+    )  # None, or one for each row of the constraints.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +87,41 @@ def check_lengths(view: View, rows: np.ndarray) -> None:
         demand(not any(is_longer(row, view.most_bits) for row in rows), "a number is past the limits on size")
 
 
-def _lower_bracket(view: View, witness: LowerBound, balance: bool) -> Bracket:
-    geometry, directions, members = view.geometry, witness.directions, witness.members
+def _lower_bracket(view: View, witness: LowerBound, balance: bool, constraints: Constraints | None) -> Bracket:
+    geometry, directions, members, multipliers = view.geometry, witness.directions, witness.members, witness.multipliers
     # Each direction meets every block and facet, and d + 1 of them always suffice.
     demand(len(directions) <= 4 * len(view.mu) + 16, "a lower bound's directions are past the limits on size")
-    if not len(directions) and not len(members):
+    if not (len(directions) or len(members) or len(multipliers)):
         return Bracket(ZERO, ZERO, lambda _: ZERO)
-    if not geometry.convex:
+    if geometry.convex:
+        demand(is_numbers(directions, None, geometry.coefficients), "a lower bound's directions are malformed")
+        demand(not len(members), "a lower bound names members of a set that has none")
+    else:
         demand(is_indices(members, len(geometry.description.matrix)), "a lower bound names no member")
         demand(is_numbers(directions, len(members), 1), "a lower bound's multiples are malformed")
-        check_lengths(view, directions.T)
-        return by_multiples(view, members, directions[:, 0], balance=balance)
-    demand(is_numbers(directions, None, geometry.coefficients), "a lower bound's directions are malformed")
-    demand(not len(members), "a lower bound names members of a set that has none")
-    check_lengths(view, directions)
-    return by_directions(view, directions, balance=balance)
+    check_lengths(view, directions if geometry.convex else directions.T)
+    extra = ZERO
+    if len(multipliers):
+        if not (balance and constraints and is_numbers(multipliers, len(constraints.lower))):
+            raise InvalidCertificate("a lower bound's multipliers are not those of a constrained minimum")
+        check_lengths(view, multipliers[None])
+        check_balance(geometry, directions, members, row_sum(constraints, multipliers))
+        balance, extra = False, pressure(constraints, multipliers, view.mu)
+    if geometry.convex:
+        return by_directions(view, directions, balance=balance, extra=extra)
+    return by_multiples(view, members, directions[:, 0], balance=balance, extra=extra)
 
 
-def proved_lower(view: View, witness: LowerBound, choose: Choice | None = None, *, balance: bool) -> LowerBound:
+def proved_lower(
+    view: View,
+    witness: LowerBound,
+    choose: Choice | None = None,
+    *,
+    balance: bool,
+    constraints: Constraints | None = None,
+) -> LowerBound:
     """A bound on H at the view's point, or with `balance` on min H. Its value is the witness's, or else is chosen."""
-    bracket = _lower_bracket(view, witness, balance)
+    bracket = _lower_bracket(view, witness, balance, constraints)
     value = choose(bracket) if choose else witness.value
     demand(value >= 0, "a lower bound is negative")
     demand(bracket.is_at_least(value), "the directions do not prove the lower bound")

@@ -16,10 +16,12 @@ from exactfl.certificate.bounds import (
     proved_lower,
     proved_upper,
 )
+from exactfl.certificate.format.constraints import Constraints
 from exactfl.certificate.format.container import demand
 from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.geometry import GEOMETRIES, geometry_of
 from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.constraints import check_constraints, check_feasible
 from exactfl.numerics.float_mode import check_float_mode
 from exactfl.runtime.blas import one_blas_thread
 from exactfl.runtime.deadline import deadline
@@ -37,6 +39,7 @@ class Proof:
     minimum: LowerBound | None
     blocks: np.ndarray | None = None
     columns: tuple[str | int, ...] | None = None
+    constraints: Constraints | None = None  # The minimum is over the points that meet them.
 
 
 def check_problem(proof: Proof) -> None:
@@ -53,6 +56,8 @@ def check_problem(proof: Proof) -> None:
     demand(GEOMETRIES[description.kind].is_within_limits(K, *matrix.shape), "the problem is past the limits on size")
     demand(proof.blocks is None or is_indices(proof.blocks, K), "the rows' blocks are malformed")
     demand(proof.columns is None or len(proof.columns) == d, "the column names are malformed")
+    if proof.constraints:
+        check_constraints(proof.constraints, d)
     demand(proof.points, "the certificate claims nothing")
 
 
@@ -70,7 +75,8 @@ def check(proof: Proof, workers: Workers) -> None:
         view = View(geometry, proof.block_means, proof.trim, point.mu)
         check_lengths(view, point.mu[None])
         if not checked and proof.minimum is not None:
-            proved_lower(view, proof.minimum, balance=True)
+            check_feasible(proof.constraints, point.mu)
+            proved_lower(view, proof.minimum, balance=True, constraints=proof.constraints)
         proved_lower(view, point.lower, balance=False)
         proved_upper(view, point.upper, earlier=checked, nodes=workers)
         checked.append(point)

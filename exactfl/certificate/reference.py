@@ -3,6 +3,7 @@
 # mypy: ignore-errors
 
 import io
+import itertools
 import json
 import math
 import re
@@ -18,7 +19,7 @@ import numpy as np
 FREE, KEPT, DROPPED = 0, 1, -1
 CLOSE, DEFER, SPLIT, NARROW, WIDE, EXACT, BASE, STEP, SIDES, ANCHOR, CHORD, FIX, PARALLELOGRAM, HULL = range(1, 15)
 SEMIDEFINITE = 15
-PAIRS, REFER = 13, 14  # In chunks of cells.
+PAIRS, REFER, CORNERS = 13, 14, 15  # In chunks of cells.
 
 
 class Rejected(Exception):
@@ -149,10 +150,9 @@ class Checker:
         self.Y, self.M = self.array("block_means", "<f8", 2), self.array("matrix", "<f8", 2)
         self.K, self.d, self.p = K, d, p = len(self.Y), len(self.Y[0]), len(self.M)
         self.t, self.kind = integer(claim["trim"], 0, (K - 1) // 2), claim["set"]
-        if self.kind == "ball" and self.version > 1:  # The factor I.
-            need(self.raw("matrix", "<f8", 2).shape == (0, d) and not len(self.raw("basis", "<i8", 1)))
-            self.kind, self.M, self.p, p = "factor", exactly(np.eye(d)), d, d
-        need(len(self.M[0]) == d > 0)
+        self.is_ball = self.kind == "ball" and self.version > 1
+        need(self.raw("matrix", "<f8", 2).shape == (0 if self.is_ball else max(p, 1), d) and d > 0)
+        self.kind, self.p = ("factor", d) if self.is_ball else (self.kind, p)  # The factor I, which is not stored.
         need(self.kind in ("facets", "vertices", "factor", "metric", "finite"))
         if claim["columns"] is not None:
             need(len(typed(claim["columns"], list)) == d)
@@ -200,10 +200,13 @@ class Checker:
     def mean(self, values):
         return sum(sorted(values)[self.t : self.K - self.t]) / (self.K - 2 * self.t)
 
+    def image(self, x):
+        return x if self.is_ball else times(self.M, x)
+
     def norm(self, x):
         if self.kind == "facets":
             return sum(map(abs, combine(x, self.inverse)))
-        image = times(self.M, x)
+        image = self.image(x)
         if self.kind in ("vertices", "finite"):
             return max(map(abs, image))
         return root(dot(image, image if self.kind == "factor" else x))
@@ -212,7 +215,7 @@ class Checker:
         if self.kind == "facets":
             u = times(self.inverse, c)
             return u, max(map(abs, times(self.facets, u)))
-        u = combine(c, self.M)
+        u = c if self.is_ball else combine(c, self.M)
         if self.kind == "vertices":
             return u, sum(map(abs, c))
         return u, root(dot(c, c if self.kind == "factor" else u))
@@ -222,13 +225,23 @@ class Checker:
         for point in typed(self.claim["points"], list):
             mu = self.listed(point["mu"], 1)
             need(len(mu) == self.d)
-            lower, upper = self.lower(point["lower"], mu, False), number(point["upper"]["value"])
+            lower, upper = self.lower(point["lower"], mu), number(point["upper"]["value"])
             need(upper >= self.upper(point["upper"], mu, points))
             points.append((mu, lower, upper))
         first = points[0][0]
-        return None if minimum is None else self.lower(minimum, first, True), points
+        constraints = self.constraints() if self.version > 1 and "sides.npy" in self.members else []
+        need(minimum is None or all(low <= dot(row, first) <= high for row, low, high in constraints))
+        return None if minimum is None else self.lower(minimum, first, constraints), points
 
-    def lower(self, proof, mu, everywhere):
+    def constraints(self):
+        """Return each row with its two sides. Floats compare exactly with Fractions."""
+        (lower, upper), rows = self.raw("sides", "<f8", 2).tolist(), self.array("constraints", "<f8", 2)
+        need(all(x < math.inf for x in lower) and all(x > -math.inf for x in upper))
+        need(self.raw("constraints", "<f8", 2).shape[1] == self.d)
+        return list(zip(identity(self.d) + rows, lower, upper, strict=True))
+
+    def lower(self, proof, mu, constraints=None):
+        """Return a proved bound on H(mu), or given a list of constraints, on the minimum within them."""
         width = {"finite": 1, "facets": self.d}.get(self.kind, self.p)
         rows = self.listed(proof["directions"], 2)
         members = [self.M[integer(i, 0, self.p - 1)] for i in self.listed(proof["members"], 1, whole)]
@@ -238,13 +251,18 @@ class Checker:
         else:
             need(not members)
             pairs = [self.direction(c) for c in rows]
-        if everywhere and rows:
+        total = 0
+        if multipliers := self.listed(proof.get("multipliers", []) if self.version > 1 else [], 1):
+            pressed = list(zip(multipliers, constraints, strict=True))
+            need(combine([1] * len(rows), [u for u, _ in pairs]) == combine(multipliers, [c[0] for c in constraints]))
+            total = sum(y * (Fraction(low if y > 0 else high) - dot(a, mu)) for y, (a, low, high) in pressed if y)
+        elif constraints is not None and rows:
             balanced = not any(combine([1] * len(rows), [u for u, _ in pairs]))
             if self.kind == "finite":
                 need(balanced)
             elif not (self.kind == "vertices" and balanced):
                 pairs.append(self.direction(combine([-1] * len(rows), rows)))
-        total = sum(self.mean([dot(minus(mu, y), u) for y in self.Y]) for u, _ in pairs)
+        total += sum(self.mean([dot(minus(mu, y), u) for y in self.Y]) for u, _ in pairs)
         gauge, value = sum(g for _, g in pairs), number(proof["value"])
         need(0 <= value <= (total / gauge if total > 0 and gauge > 0 else 0))
         return value
@@ -304,7 +322,12 @@ class Checker:
         if self.kind == "facets":
             unit = quadratic_form([share / sum(shares) for share in shares], self.facets)
         elif self.kind == "factor":
-            unit, rows = identity(self.p), [times(self.M, row) for row in rows]
+            rows = list(map(self.image, rows))
+            if len(rows) < self.p:  # A matrix and its transpose have one norm, so the smaller form will do.
+                unit = quadratic_form([1 / w for w in weights], identity(len(rows)))
+                rows, weights = list(zip(*rows, strict=True)), [1] * self.p
+            else:
+                unit = identity(self.p)
         else:
             unit = [[self.M[i][j] for j in self.basis] for i in self.basis]
             rows = [times([self.M[i] for i in self.basis], row) for row in rows]
@@ -330,7 +353,7 @@ class Tree:
             self.C = [combine(combine(x, P), undo) for x in z]
             for x, c in zip(z, self.C, strict=True):
                 need(problem.norm(minus(x, combine(c, self.B))) <= self.rho)
-        self.e = len(self.B)
+        self.e, self.fixed = len(self.B), []
 
     def bound(self):
         self.subsets, self.cells = queues = deque(), deque()
@@ -507,7 +530,7 @@ class Tree:
         # Where the free b_k sum to `missing`, the constant 1 is linear in them, so q(b) is a quadratic form.
         centre = combine([omega[k] / missing if k in kept else 0 for k in range(self.K)], self.z)
         rows = [combine([1 / self.r, omega[k] / self.r], [centre, self.z[k]]) for k in free]
-        images = [times(problem.M, row) for row in rows]
+        images = list(map(problem.image, rows))
         gram = [times(images, x) for x in (images if problem.kind == "factor" else rows)]
         lam = {k: ((codes[k][1] ^ 32768) - 32768) * scales[1] for k in free}
         share, edge = {k: omega[k] + Fraction(held, missing) for k in free}, {k: lam[k] / (2 * missing) for k in free}
@@ -545,6 +568,11 @@ class Tree:
                 sigma[k] = min(1, max(0, (high[k] - theta) / (2 * s[k]))) if s[k] else m[k] > theta
                 bound += sigma[k] * m[k] + max(theta - sigma[k] * low[k], (1 - sigma[k]) * high[k])
             need(len(mask) == t and bound + dot(h, map(abs, combine(sigma, rows))) <= 0)
+        elif opcode == CORNERS:
+            theta, mask = self.real("<d"), self.mask()
+            need(len(mask) == t and sum(map(bool, h)) <= 11)
+            for u in itertools.product(*({x - y, x + y} for x, y in zip(c, h, strict=True))):
+                need(sum(max(dot(rows[k], u), theta) for k in range(K) if k not in mask) <= t * theta)
         elif opcode == PAIRS:
             pairs = [divmod(self.word(), 65536) for _ in range(argument)]
             need(all(some_mixture_is_not_positive(rows[j], rows[k], c, h) for j, k in pairs))

@@ -81,7 +81,7 @@ def minimise(instance: Certificate, options: Options, start: Certificate | None 
 def _minimise_convex(incumbent: Incumbent, master: WarmMaster, view: View) -> None:
     run, schedule, stages = incumbent.run, Schedule(incumbent), None
     is_local = run.options.search == "local"
-    if is_large(view) and (is_local or not run.saved):
+    if is_large(view) and not run.region and (is_local or not run.saved):
         stages = ApproximateMinimum(incumbent, schedule, view, master.given())
         master.given = stages.hints
         stages.improve(is_local)

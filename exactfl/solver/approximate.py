@@ -105,7 +105,7 @@ class ApproximateMinimum(_Stages):
         descent, view = self.descent, self._view_at(self.descent.shift)
         if descent.lower_estimate > self._offered:
             directions = view.geometry.coefficients_of(self.model.to_native(descent.balanced))
-            self.incumbent.offer_lower(view, LowerBound(ZERO, balanced(self.run, view, directions)))
+            self.incumbent.offer_lower(view, balanced(self.run, LowerBound(ZERO, directions)))
             self._offered = descent.lower_estimate
         self.incumbent.offer_norms(view)
         self.spectral.tighten(view, budget, headroom)

@@ -24,9 +24,10 @@ from exactfl.numerics.rationals import (
 )
 from exactfl.runtime.deadline import Stop, deadline, present, tick
 from exactfl.solver import scales, tuning
+from exactfl.solver.feasible.walls import Walls
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.master.exact import exact_master
-from exactfl.solver.master.refinement import rounded_if_harmless
+from exactfl.solver.master.refinement import exact_steps, multipliers_of, rounded_if_harmless
 from exactfl.solver.run import Run
 
 _MEMBERS = UpperBound(ZERO, "members")
@@ -99,13 +100,22 @@ def _highest_cuts(values: np.ndarray, count: int) -> np.ndarray:
     return np.where(values[members] > 0, members, ~members)
 
 
+def _steps(run: Run) -> np.ndarray:
+    return np.vstack([run.chart.lift, run.region.hidden]) if run.region else run.chart.lift
+
+
 def _solve_in_floats(
-    run: Run, backend: Backend, slopes: np.ndarray, values: np.ndarray
+    run: Run, backend: Backend, view: View, slopes: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, list[int], list[int]]:
     """The step to a minimiser, and the nearly active and the priced cuts."""
     unit, width = np.abs(values).max() or 1.0, slopes.shape[1]
     x, values = np.zeros(width), values / unit
     cuts = priced = np.zeros(0, np.int64)
+    normals, slacks = np.zeros((0, width)), np.zeros(0)
+    if run.region:
+        walls = Walls(run.region, view.mu, _steps(run), 0)
+        near = walls.slacks < 4 * width * unit
+        normals, slacks = walls.normals[near], walls.slacks[near] / unit
     backend.reset()
     for _ in range(tuning.MOST_MEMBER_ROUNDS):
         tick()
@@ -117,10 +127,14 @@ def _solve_in_floats(
             break
         cuts = np.concatenate([cuts, fresh, np.setdiff1d(~fresh, cuts)])
         members, signs = _decoded(cuts)
-        answer = backend.master(slopes[members] * signs[:, None], values[members] * signs, 2.0, present().remaining / 2)
+        rows, heights = (
+            np.vstack([normals, slopes[members] * signs[:, None]]),
+            np.append(-slacks, values[members] * signs),
+        )
+        answer = backend.master(rows, heights, 2.0, present().remaining / 2, len(slacks))
         if answer is None:
             break
-        x, prices = answer
+        x, prices = answer[0], answer[1][len(slacks) :]
         priced = cuts[np.argsort(-prices)[: min(int((prices > 1e-7).sum()), width + 1)]]
     return x * unit, _highest_cuts(values + slopes @ x, 2 * width + 2).tolist(), priced.tolist()
 
@@ -132,30 +146,32 @@ def _solve_exactly(
     (members, signs), matrix = _decoded(np.array(cuts)), view.geometry.description.matrix
     signs = exactly(signs)
     heights = np.array(exact_member_values(view, members), dtype=object) * signs
-    exact_lift, slopes = matrix_of(incumbent.run.chart.short_lift.T), []
+    reach = power_of_two(exponent_of(rational(1e-9) * size + scales.rounding(view)))
+    steps, walls = exact_steps(incumbent.run, view, reach)
+    exact_lift, slopes = matrix_of(steps.T), []
     for part in exact_batches(len(members), len(view.mu)):
         tick()
         slopes.append(array_of(matrix_of(matrix[members[part]]) * exact_lift) * signs[part, None])
-    reach = power_of_two(exponent_of(rational(1e-9) * size + scales.rounding(view)))
-    optimum = exact_master(np.vstack(slopes), heights, reach, list(map(cuts.index, priced)))
+    optimum = exact_master(np.vstack(slopes), heights, reach, list(map(cuts.index, priced)), walls)
     if optimum.value:
         used = list(optimum.weights)
         multiples = np.array(list(optimum.weights.values()), dtype=object) * signs[used]
-        incumbent.offer_lower(view, LowerBound(optimum.value, multiples[:, None], members[used]))
+        multipliers = multipliers_of(incumbent.run, optimum)
+        incumbent.offer_lower(view, LowerBound(optimum.value, multiples[:, None], members[used], multipliers))
     return exactly(view.mu) + array_of(exact_lift * matrix_of(optimum.x[:, None]))[:, 0], optimum.value
 
 
 def minimise(incumbent: Incumbent, backend: Backend) -> None:
     run = incumbent.run
-    view = run.view(scales.coordinate_median(run.instance.block_means))
+    view = run.feasible_view(scales.coordinate_median(run.instance.block_means))
     _offer_first(incumbent, view)
     value, _ = _offer_members(incumbent, view)
-    chart, description = run.chart, run.geometry.description
-    slopes = description.matrix @ chart.lift.T
+    steps, description = _steps(run), run.geometry.description
+    slopes = description.matrix @ steps.T
     cuts = dict.fromkeys(cut for member in description.basis.tolist() for cut in (member, ~member))
     while not incumbent.is_optimal:
-        step, near, priced = _solve_in_floats(run, backend, slopes, _values(view))
-        known, base = len(cuts), run.view(np.nan_to_num(floats(view.mu) + step @ chart.lift))
+        step, near, priced = _solve_in_floats(run, backend, view, slopes, _values(view))
+        known, base = len(cuts), run.feasible_view(np.nan_to_num(floats(view.mu) + step @ steps))
         cuts |= dict.fromkeys([*priced, *near])
         if math.isfinite(present().seconds):  # Exact arithmetic may not finish, so secure this point first.
             _offer_members(incumbent, base)

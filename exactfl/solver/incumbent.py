@@ -11,6 +11,7 @@ from exactfl.certificate.bounds import LowerBound, Point, UpperBound, proved_low
 from exactfl.certificate.geometry.base import Geometry
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.bracket import Bracket
+from exactfl.certificate.rules.constraints import check_feasible
 from exactfl.certificate.rules.nearby import by_distance
 from exactfl.certificate.tree.nodes import OpenNodes
 from exactfl.numerics.rationals import ZERO, Rational, TooMuchWork, rational, round_down, round_up
@@ -110,6 +111,8 @@ class Incumbent:
         return self.run.stated(claimable(self.run.geometry, bracket, up=True, exact=exact), up=True)
 
     def _take(self, view: View, upper: UpperBound) -> None:
+        if self.is_minimum:
+            check_feasible(self.run.instance.constraints, view.mu)
         vars(self).update(view=view, upper=upper, exists=True)  # At once, so that Ctrl-C cannot come between.
         self._record()
 
@@ -134,7 +137,7 @@ class Incumbent:
             return self.run.stated(value, up=False)
 
         assert self.is_minimum or view is self.view
-        lower = proved_lower(view, witness, choose, balance=self.is_minimum)
+        lower = proved_lower(view, witness, choose, balance=self.is_minimum, constraints=self.run.instance.constraints)
         if lower.value > self.lower.value:
             self.lower = lower
             self._record()

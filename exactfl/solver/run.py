@@ -19,6 +19,8 @@ from exactfl.runtime.status import Snapshot, Statistics, Status
 from exactfl.runtime.workers import Workers
 from exactfl.search.chart import Chart
 from exactfl.search.queue import CompleteSearch
+from exactfl.solver.feasible.region import Region
+from exactfl.solver.feasible.walls import feasible_start
 from exactfl.solver.options import Options
 from exactfl.storage.certificate import Certificate
 from exactfl.storage.hints import Unfinished
@@ -61,6 +63,19 @@ class Run:
     @cached_property
     def chart(self) -> Chart:
         return Chart(self.geometry)
+
+    @cached_property
+    def region(self) -> Region | None:
+        constraints = self.instance.constraints
+        return (
+            Region(constraints, self.geometry, self.chart, self.instance.columns)
+            if constraints and constraints.count
+            else None
+        )
+
+    def feasible_view(self, mu: np.ndarray) -> View:
+        """From mu, or from about the nearest point that meets the constraints."""
+        return self.view(feasible_start(self.region, mu) if self.region else mu)
 
     def view(self, mu: np.ndarray) -> View:
         return View(self.geometry, self.instance.block_means, self.instance.trim, mu)

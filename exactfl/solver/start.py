@@ -7,6 +7,7 @@ import numpy as np
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.heights import projection_bounds
 from exactfl.numerics.enclosure import ROUNDOFF, Enclosure
+from exactfl.numerics.rationals import floats
 from exactfl.solver import scales
 from exactfl.solver.incumbent import Incumbent
 
@@ -14,7 +15,7 @@ from exactfl.solver.incumbent import Incumbent
 def starting_view(incumbent: Incumbent) -> View:
     """The trimmed mean of each coordinate of the chart. It is within H of any minimiser, and is one if H is 0."""
     run, chart = incumbent.run, incumbent.run.chart
-    view = run.view(scales.coordinate_median(run.instance.block_means))
+    view = run.feasible_view(scales.coordinate_median(run.instance.block_means))
     if not incumbent.exists:
         incumbent.offer_norms(view)
     if not len(chart.lift) or not scales.ranked_norm(view, view.trim):
@@ -30,5 +31,5 @@ def starting_view(incumbent: Incumbent) -> View:
         axes = Enclosure.of(np.eye(rows.high.shape[1]) if chart.basis is None else chart.basis.T)
         lowest, highest = projection_bounds(rows, exponents - unit, axes, view.trim)
         shift = np.ldexp(np.where((lowest > 0) | (highest < 0), (lowest + highest) / 2, 0.0) @ chart.lift, unit)
-    mu = view.mu - shift
-    return run.view(mu) if shift.any() and np.abs(mu).max() < 1e307 else view
+    mu = floats(view.mu) - shift
+    return run.feasible_view(mu) if shift.any() and np.abs(mu).max() < 1e307 else view

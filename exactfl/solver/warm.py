@@ -11,6 +11,8 @@ import numpy as np
 
 from exactfl.certificate.bounds import is_floats
 from exactfl.certificate.claim import Proof, check, check_problem
+from exactfl.certificate.format.constraints import same_constraints
+from exactfl.certificate.rules.constraints import violation
 from exactfl.errors import InvalidArgument, InvalidCertificate
 from exactfl.solver import tuning
 from exactfl.solver.bound import Violated
@@ -30,6 +32,7 @@ def difference(first: Proof, second: Proof) -> str | None:
         "other block means": np.array_equal(first.block_means, second.block_means),
         "another objective": first.trim == second.trim,
         "another set S": first.description.same_as(second.description),
+        "other constraints": same_constraints(first.constraints, second.constraints),
     }
     return next((name for name, agrees in agreements.items() if not agrees), None)
 
@@ -68,6 +71,7 @@ def take_bounds(incumbent: Incumbent, earlier: list[Certificate]) -> None:
     for saved in earlier:
         point, minimum = saved.points[0], saved.minimum
         is_lower = not incumbent.exists or point.upper.value < incumbent.upper.value
+        is_lower = is_lower and (minimum is not None or not violation(saved.constraints, point.mu))
         is_higher = minimum is not None and minimum.value > incumbent.lower.value
         if is_lower or is_higher:
             with off_the_clock(incumbent.run):
@@ -114,7 +118,7 @@ class WarmMaster:
 
     def propose(self) -> Proposal:
         incumbent, is_first, self._has_proposed = self.incumbent, not self._has_proposed, True
-        if is_first and (view := saved_view(self.run)):
+        if is_first and (view := saved_view(self.run)) and not violation(self.run.instance.constraints, view.mu):
             proposal = Proposal(view, incumbent.lower.value, self.given().cuts)
             if saved_for(incumbent, view, goal_for(incumbent, proposal, 0).radius):
                 incumbent.offer_norms(view)

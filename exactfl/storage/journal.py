@@ -20,7 +20,7 @@ from exactfl.storage.lock import Lock
 from exactfl.storage.spool import Excerpt, Spool
 from exactfl.storage.writer import Members, Part, members_of, pieces_of
 
-_CONSTANT = ("block_means.npy", "matrix.npy", "blocks.npy")  # A journal is about one problem.
+_CONSTANT = ("block_means.npy", "matrix.npy", "blocks.npy", "constraints.npy")  # A journal is about one problem.
 
 
 class _Placed(NamedTuple):

@@ -66,7 +66,8 @@ class _Encoder:
 
     def lower(self, lower: LowerBound) -> dict[str, Any]:
         directions, members = self.numbers(lower.directions), self.numbers(lower.members, INTEGERS)
-        return {"value": _text(lower.value), "directions": directions, "members": members}
+        entry = {"value": _text(lower.value), "directions": directions, "members": members}
+        return entry | ({"multipliers": self.numbers(lower.multipliers)} if len(lower.multipliers) else {})
 
     def _upper(self, upper: UpperBound, number: int) -> dict[str, Any]:
         entry: dict[str, Any] = {"value": _text(upper.value), "rule": upper.rule}
@@ -117,6 +118,9 @@ def members_of(proof: Proof, hints: Hints) -> Members:
     encoder.array("basis", description.basis, INTEGERS)
     if (blocks := proof.blocks) is not None:  # There may be billions, so they are not copied just to lose their sign.
         encoder.array("blocks", blocks.view(np.uint32) if blocks.dtype == np.int32 else blocks, WORDS)
+    if constraints := proof.constraints:
+        encoder.array("constraints", constraints.matrix, FLOATS)
+        encoder.array("sides", np.array([constraints.lower, constraints.upper]), FLOATS)
     claim = {
         "format": FORMAT,
         "version": VERSION,

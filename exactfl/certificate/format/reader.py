@@ -12,6 +12,7 @@ from flint import fmpq
 from exactfl.certificate.bounds import LowerBound, Point, UpperBound
 from exactfl.certificate.claim import Proof
 from exactfl.certificate.format.chunks import StoredChunks
+from exactfl.certificate.format.constraints import Constraints
 from exactfl.certificate.format.container import Container, demand, parse_json
 from exactfl.certificate.format.description import Kind, SetDescription
 from exactfl.certificate.format.opcodes import CELLS, MAX_CHUNK_WORDS, SUBSETS
@@ -54,7 +55,10 @@ class Reader:
 
     def proof(self) -> Proof:
         claim, array = self.claim, self._array
-        demand(claim["set"] in get_args(Kind), "the set is of an unknown kind")
+        demand(
+            claim["set"] in get_args(Kind) and (self.version, claim["set"]) != (1, "ball"),
+            "the set is of an unknown kind",
+        )
         columns = None if claim["columns"] is None else tuple(_list(claim["columns"]))
         demand(all(type(name) in (str, int) for name in columns or ()), "the column names are malformed")
         return Proof(
@@ -65,7 +69,13 @@ class Reader:
             None if claim["minimum"] is None else self._lower(claim["minimum"]),
             array("blocks", WORDS) if "blocks.npy" in self._container.directory else None,
             columns,
+            self._constraints() if self.version > 1 and "sides.npy" in self._container.directory else None,
         )
+
+    def _constraints(self) -> Constraints:
+        sides = self._array("sides", FLOATS)
+        demand(sides.ndim == 2 and len(sides) == 2, "the constraints are malformed")
+        return Constraints(self._array("constraints", FLOATS), *sides)
 
     def _points(self, entries: Any) -> tuple[Point, ...]:
         return tuple(
@@ -103,7 +113,9 @@ class Reader:
         return np.array(list(map(_integer, _list(entry))), np.int64)
 
     def _lower(self, entry: dict[str, Any]) -> LowerBound:
-        return LowerBound(_number(entry["value"]), self.matrix(entry["directions"]), self._integers(entry["members"]))
+        directions, members = self.matrix(entry["directions"]), self._integers(entry["members"])
+        multipliers = self.vector(entry.get("multipliers", []) if self.version > 1 else [])
+        return LowerBound(_number(entry["value"]), directions, members, multipliers)
 
     def _upper(self, entry: dict[str, Any], number: int) -> UpperBound:
         value, rule = _number(entry["value"]), entry["rule"]

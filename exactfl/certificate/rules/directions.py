@@ -62,8 +62,8 @@ def _wide_bounds(view: View, directions: np.ndarray, balance: bool) -> tuple[np.
     return *heights, wide.lengths(least)[0], wide.lengths(most)[1]
 
 
-def by_directions(view: View, directions: np.ndarray, *, balance: bool) -> Bracket:
-    """With `balance`, one more u cancels the sum."""
+def by_directions(view: View, directions: np.ndarray, *, balance: bool, extra: Rational = ZERO) -> Bracket:
+    """With `balance`, one more u cancels the sum. `extra` is added to the numerator."""
     geometry = view.geometry
     balance = balance and geometry.needs_balancing(directions)
 
@@ -75,10 +75,10 @@ def by_directions(view: View, directions: np.ndarray, *, balance: bool) -> Brack
                 raise TooMuchWork
         slopes = geometry.slopes_exactly(rows, budget)
         return positive_ratio(
-            sum(heights_exactly(view, slopes), ZERO), sum(map(geometry.gauge_exactly, rows, slopes), ZERO)
+            sum(heights_exactly(view, slopes), extra), sum(map(geometry.gauge_exactly, rows, slopes), ZERO)
         )
 
     bounds = (_wide_bounds if view.is_wide else _bounds)(view, directions, balance)
     lowest, highest, least, most = map(_total, bounds)
-    low = ZERO if lowest is None or most is None else rational(round_down(positive_ratio(lowest, most)))
-    return Bracket(low, None if highest is None or not least else positive_ratio(highest, least), settle)
+    low = ZERO if lowest is None or most is None else rational(round_down(positive_ratio(lowest + extra, most)))
+    return Bracket(low, None if highest is None or not least else positive_ratio(highest + extra, least), settle)

@@ -37,7 +37,9 @@ def member_values(view: View, members: np.ndarray | None = None) -> tuple[np.nda
     return lowest, highest
 
 
-def by_multiples(view: View, members: np.ndarray, multiples: np.ndarray, *, balance: bool) -> Bracket:
+def by_multiples(
+    view: View, members: np.ndarray, multiples: np.ndarray, *, balance: bool, extra: Rational = ZERO
+) -> Bracket:
     """`by_directions` for a finite set, where u_i = λ_i·(a member) and γ_i = abs(λ_i). The λ must balance as given."""
     multiples = exactly(multiples)
     if balance and any((matrix_of(multiples) * matrix_of(view.geometry.description.matrix[members])).entries()):
@@ -45,7 +47,7 @@ def by_multiples(view: View, members: np.ndarray, multiples: np.ndarray, *, bala
     gauges = sum(map(abs, multiples), ZERO)
 
     def ratio(heights: np.ndarray) -> Rational:
-        return positive_ratio(multiples.dot(exactly(heights)), gauges)
+        return positive_ratio(multiples.dot(exactly(heights)) + extra, gauges)
 
     def settle(_: Budget) -> Rational:
         return ratio(np.array(exact_member_values(view, members), dtype=object))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.certificate.format.constraints import Constraints
 from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.constraints import pressure, row_sum
 from exactfl.certificate.rules.cuts import enclosed_cuts, heights_and_gauges
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.enclosure import Enclosure, inverse
@@ -22,6 +24,20 @@ def range_bound(view: View, v: np.ndarray, level: Rational, directions: np.ndarr
         raise InvalidCertificate("a range needs a level and weights of at least 0, and directions that sum to v")
     heights, gauges = heights_and_gauges(view, directions)
     return exactly(view.mu).dot(v) + weights.dot(gauges * level - heights)
+
+
+def constrained_range_bound(
+    view: View,
+    v: np.ndarray,
+    level: Rational,
+    cuts: tuple[np.ndarray, np.ndarray],
+    constraints: Constraints,
+    multipliers: np.ndarray,
+) -> Rational:
+    """At a feasible x, <x, v> = <x, v + Σ y_j·A_j> − <x, Σ y_j·A_j>, and `pressure` bounds the last term."""
+    pull = row_sum(constraints, multipliers)
+    least = pressure(constraints, multipliers, view.mu) + exactly(view.mu).dot(pull)
+    return range_bound(view, exactly(v) + pull, level, *cuts) - least
 
 
 def box_bounds(view: View, v: np.ndarray, level: Rational, onto: np.ndarray | None) -> tuple[Rational, Rational] | None:

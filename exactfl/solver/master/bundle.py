@@ -20,7 +20,7 @@ from exactfl.search.tuning import SLICE
 from exactfl.search.wide import search_widely
 from exactfl.solver import tuning
 from exactfl.solver.master.cuts import Cuts
-from exactfl.solver.master.steps import ProximalSteps, valley_move
+from exactfl.solver.master.steps import ProximalSteps, Step, valley_move
 from exactfl.solver.run import Run
 
 
@@ -49,6 +49,8 @@ class Bundle:
         self.run, self.cuts, self.model, self.noise = run, cuts, cuts.model, noise
         self.x = np.zeros(cuts.dimension)
         self.support, self.weights = np.zeros(0, np.int64), np.zeros(0)
+        self.normals = cuts.walls.normals if cuts.walls else np.zeros((0, cuts.dimension))
+        self.pushes = np.zeros(len(self.normals))  # The walls' weights, which go with the cuts'.
         self._seed = 0
         self._steps, self._step_size = ProximalSteps(cuts.dimension), 1.0
         self._hessian: np.ndarray | None = None
@@ -56,6 +58,9 @@ class Bundle:
     @property
     def level(self) -> float:
         return self.cuts.level(self.x)
+
+    def gaps(self, x: np.ndarray) -> np.ndarray:
+        return self.cuts.walls.gaps(x) if self.cuts.walls else self.pushes
 
     def highest_directions(self) -> np.ndarray:
         return self.cuts.directions[self.cuts.highest(self.x, 6 * self.cuts.dimension + 10)]
@@ -112,12 +117,13 @@ class Bundle:
                 reached[places] = self.climb_exactly(x, [starts[place] for place in places])
         return reached
 
-    def shortfall(self, support: np.ndarray, weights: np.ndarray) -> float:
+    def shortfall(self, support: np.ndarray, weights: np.ndarray, pushes: np.ndarray) -> float:
         """About how far below the level is the lower bound that these weights prove."""
         values = self.cuts.values(self.x)
-        imbalance = np.abs(weights @ self.cuts.slopes[support]).sum() * np.sqrt(self.model.width / self.cuts.dimension)
+        slope = weights @ self.cuts.slopes[support] + pushes @ self.normals
+        imbalance = np.abs(slope).sum() * np.sqrt(self.model.width / self.cuts.dimension)
         level = values.max(initial=0.0)
-        return float(min(level - weights @ values[support] + 2 * level * imbalance, level))
+        return float(min(level - weights @ values[support] + pushes @ self.gaps(self.x) + 2 * level * imbalance, level))
 
     def converge(self, tolerance: float, budget: float = np.inf) -> None:
         """Step until the level is within the relative tolerance of a lower bound."""
@@ -129,24 +135,35 @@ class Bundle:
             if cuts.compact():
                 self.support, self.weights = self.support[:0], self.weights[:0]
                 self._steps.forget()
-            step = self._steps.take(cuts.planes, cuts.values(self.x), self.support, self._hessian, self._step_size)
+            step = self._next_step()
             if not (len(step.support) and np.isfinite(step.move).all()):
                 return
-            self.support, self.weights = step.support, step.weights
+            _, self.support, self.weights, self.pushes = step
             self.run.rounds += 1
             self.run.spend(1e5 + self._steps.projection.work + 4 * cuts.dimension**3 * (self._hessian is not None))
             self._after_step()
-            shortfall = self.shortfall(self.support, self.weights)
+            shortfall = self.shortfall(self.support, self.weights, self.pushes)
             progress.note(level, shortfall)
             patience = 15 if progress.least_shortfall < 1e-5 * level + 64 * self.noise else 100
             if not shortfall > tolerance * level + self.noise / 2 or progress.idle > patience:
                 return
             trial = self.x + step.move
             if self._step_size > tuning.VALLEY_STEP and progress.idle > 1:
-                trial = trial + valley_move(cuts.slopes, cuts.values(trial), step, self._hessian, level)
+                trial = trial + valley_move(
+                    cuts.slopes, cuts.values(trial), step, self._hessian, level, self.normals, self.gaps(trial)
+                )
             misses = 0 if self._try(trial) else misses + 1
             if misses > 1:  # One miss is normal: its cuts correct the next step.
                 self._step_size = max(self._step_size / 2, tuning.SHORTEST_STEP)
+
+    def _next_step(self) -> Step:
+        planes, support, values = self.cuts.planes, self.support, self.cuts.values(self.x)
+        if walls := self.cuts.walls:
+            planes, support = (
+                np.vstack([walls.planes, planes]),
+                np.append(np.flatnonzero(self.pushes), support + len(self.pushes)),
+            )
+        return self._steps.take(planes, values, support, self._hessian, self._step_size, self.gaps(self.x))
 
     def _try(self, trial: np.ndarray) -> bool:
         """Climb at a point, and move there if the level falls by enough of what the model predicted."""
@@ -176,5 +193,9 @@ class Bundle:
         """The active cuts with their weights, and about what they should prove."""
         directions = self.cuts.coefficients(self.support)
         weights = exactly(self.weights) if directions.dtype == object else self.weights
-        hoped = self.level * (1 - 0.1 * self.run.tol) - self.shortfall(self.support, self.weights)
-        return LowerBound(self.model.value_of(max(hoped, 0.0)), directions * weights[:, None])
+        hoped = self.level * (1 - 0.1 * self.run.tol) - self.shortfall(self.support, self.weights, self.pushes)
+        witness, walls = (
+            LowerBound(self.model.value_of(max(hoped, 0.0)), directions * weights[:, None]),
+            self.cuts.walls,
+        )
+        return walls.region.balanced(witness, self.pushes / walls.lengths) if walls else witness

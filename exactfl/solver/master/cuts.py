@@ -7,19 +7,27 @@ import numpy as np
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.heights import exact_trimmed_means
 from exactfl.numerics.rationals import Rational, enclose, exactly, floats
-from exactfl.numerics.singles import padded
+from exactfl.numerics.simd import padded
 from exactfl.search.chart import Chart
 from exactfl.search.oracles.exact import ExactOracle, exact_oracle
 from exactfl.search.scaled import Model
+from exactfl.solver.feasible.region import Region, unit_rows
+from exactfl.solver.feasible.walls import Walls
+from exactfl.solver.run import Run
 
 
 class Cuts:
-    """Points x are in the chart's coordinates, or in the model's where those are fewer."""
+    """Points x are in the chart's coordinates, or in the model's where those are fewer.
 
-    def __init__(self, view: View, model: Model, chart: Chart) -> None:
+    With constraints there are `walls`, and x ends with the steps that they can see and S cannot.
+    """
+
+    def __init__(self, view: View, model: Model, chart: Chart, region: Region | None = None) -> None:
         self.view, self.model, self.chart = view, model, chart
         self.basis = chart.basis if model.basis is None else None
         self.dimension = model.width if self.basis is None else self.basis.shape[1]
+        self._seen = self.dimension
+        self.walls = self._walls(region) if region else None
         self.count = 0
         self._last: tuple[np.ndarray, np.ndarray] | None = None
         self._planes, self._heights = np.zeros((64, padded(self.dimension + 2))), np.zeros(64)
@@ -27,6 +35,15 @@ class Cuts:
         self._numbers: dict[float | tuple[str, ...], int] = {}
         self._fingerprint = np.sqrt(np.arange(2.0, self.dimension + 2))
         self.exact: dict[int, np.ndarray] = {}
+
+    def _walls(self, region: Region) -> Walls:
+        self._steps = np.vstack(
+            [self._step_of(np.eye(self._seen) if self.basis is None else self.basis.T), region.hidden]
+        )
+        if len(region.hidden):
+            basis = np.eye(self.model.width) if self.basis is None else self.basis
+            self.basis, self.dimension = np.pad(basis, ((0, 0), (0, len(region.hidden)))), len(self._steps)
+        return Walls(region, self.view.mu, self._steps, self.model.unit)
 
     @property
     def directions(self) -> np.ndarray:
@@ -44,7 +61,7 @@ class Cuts:
     @property
     def axes(self) -> np.ndarray:
         """Directions along each coordinate of x, both ways. Their cuts keep a minimiser within reach of the centre."""
-        axes = np.eye(self.model.width) if self.basis is None else self.basis.T
+        axes = np.eye(self.model.width) if self.basis is None else self.basis.T[: self._seen]
         return np.vstack([axes, -axes])
 
     def values(self, x: np.ndarray) -> np.ndarray:
@@ -80,27 +97,31 @@ class Cuts:
         """x in the model's coordinates."""
         return x if self.basis is None else self.basis @ x
 
+    def _step_of(self, shift: np.ndarray) -> np.ndarray:
+        native = self.model.to_native(shift)
+        return (native if self.chart.basis is None else native @ self.chart.basis) @ self.chart.lift
+
     def _lift(self, x: np.ndarray) -> np.ndarray:
-        native = self.model.to_native(self.shift_of(x))
-        return np.ldexp(
-            (native if self.chart.basis is None else native @ self.chart.basis) @ self.chart.lift, self.model.unit
-        )
+        return np.ldexp(x @ self._steps if self.walls else self._step_of(self.shift_of(x)), self.model.unit)
 
     def point_of(self, x: np.ndarray, *, rounded: bool) -> np.ndarray:
-        """The point at x, in floats if `rounded`. It is the centre where floats overflow."""
+        """The point at x, in floats if `rounded` and the constraints allow. It is the centre where floats overflow."""
         mu = floats(self.view.mu) if rounded else exactly(self.view.mu)
         for correction in range(1 + 3 * self.chart.ill_conditioned):
             step = self._lift(x - self.locate(mu) if correction else x)
             if not np.isfinite(floats(mu) + step).all():
                 return self.view.mu
             mu = mu + (step if rounded else exactly(step))
-        return mu
+        return self.walls.region.feasible(mu, self.walls.touched(x)) if self.walls else mu
 
     def locate(self, mu: np.ndarray) -> np.ndarray:
         """The x of a point, found without the cancellation that a thin S would cause."""
-        rows, exponents = self.view.geometry.embed(enclose(mu).plus(enclose(self.view.mu), -1.0))
+        rows, exponents = self.view.geometry.embed(step := enclose(mu).plus(enclose(self.view.mu), -1.0))
         shift = self.model.from_native(np.ldexp(rows.high[0], exponents[0] - self.model.unit))
-        return shift if self.basis is None else shift @ self.basis
+        x = shift if self.basis is None else shift @ self.basis
+        if self.walls and self._seen < self.dimension:
+            x[self._seen :] = (np.ldexp(step.high[0], -self.model.unit) - x @ self._steps) @ self.walls.region.to_hidden
+        return x
 
     def oracle_at(self, view: View) -> ExactOracle:
         """The exact oracle at another point. It moves the model's arrays there."""
@@ -190,3 +211,12 @@ class Cuts:
         if self.exact.keys().isdisjoint(numbers.tolist()):
             return result
         return np.array([self.exact.get(number, row) for number, row in zip(numbers, exactly(result), strict=True)])
+
+
+def cuts_at(run: Run, view: View, unit: int, beside: np.ndarray | None = None) -> Cuts:
+    """An empty pool about a feasible point. An ellipsoid's reduced space holds `beside`, and the walls' normals."""
+    if (region := run.region) and run.geometry.smooth:
+        normals = unit_rows(region.normals[np.unique(region.rows, return_index=True)[1]] @ run.chart.lift.T)[0]
+        normals = normals if run.chart.basis is None else normals @ run.chart.basis.T
+        beside = normals if beside is None else np.vstack([beside, normals])
+    return Cuts(view, Model(view, unit, beside), run.chart, region)

@@ -8,12 +8,14 @@ import numpy as np
 
 from exactfl.numerics.rationals import ONE, ZERO, Rational, identity
 from exactfl.search.oracles.exact_simplex import Program, Vertex, independent_columns
+from exactfl.solver.feasible.region import ExactWalls
 
 
 class ExactOptimum(NamedTuple):
     x: np.ndarray
     value: Rational
-    weights: dict[int, Rational]  # of the cuts; their slopes cancel exactly
+    weights: dict[int, Rational]  # of the cuts
+    pushes: np.ndarray  # the walls' weights, with which the cuts' slopes cancel exactly
 
 
 def _vertex_of(program: Program, cuts: int, likely: list[int]) -> Vertex | None:
@@ -32,15 +34,21 @@ def _vertex_of(program: Program, cuts: int, likely: list[int]) -> Vertex | None:
     )
 
 
-def exact_master(slopes: np.ndarray, heights: np.ndarray, reach: Rational, likely: list[int]) -> ExactOptimum:
-    """Minimise max(0, heights + slopes·x), through its dual.
+def exact_master(
+    slopes: np.ndarray, heights: np.ndarray, reach: Rational, likely: list[int], walls: ExactWalls | None = None
+) -> ExactOptimum:
+    """Minimise max(0, heights + slopes·x) within the walls, which must hold 0, through its dual.
 
     x is held in a box, which grows while it binds, so that of many minimisers one near 0 is taken.
     """
+    cuts = len(slopes)
+    if walls:
+        slopes, heights = np.vstack([slopes, walls.normals]), np.append(heights, -walls.slacks)
+        likely = [*(cuts + wall for wall in walls.likely), *likely] if likely else []
     count, width = slopes.shape
     box = identity(width).repeat(2, axis=1) * np.tile([ONE, -ONE], width)
     body = np.hstack([slopes.T, np.full((width, 1), ZERO), box])
-    matrix = np.vstack([body, [ONE] * (count + 1) + [ZERO] * (2 * width)])
+    matrix = np.vstack([body, [ONE] * cuts + [ZERO] * (count - cuts) + [ONE] + [ZERO] * (2 * width)])
     costs = np.concatenate([-heights, [ZERO], np.full(2 * width, reach)])
     program = Program(matrix, np.array([ZERO] * width + [ONE]), costs, 0)
     at = (likely and _vertex_of(program, count + 1, likely)) or _vertex_of(program, count + 1, [count])
@@ -49,5 +57,8 @@ def exact_master(slopes: np.ndarray, heights: np.ndarray, reach: Rational, likel
         program.minimise(at)
         if all(j <= count or not value for j, value in zip(at.basis, at.values, strict=True)):
             duals, weights = program.duals(at), program.solution(at)
-            return ExactOptimum(duals[:-1], -duals[-1], {j: weight for j, weight in weights.items() if j < count})
+            pushes = np.array([weights.get(j, ZERO) for j in range(cuts, count)], dtype=object)
+            return ExactOptimum(
+                duals[:-1], -duals[-1], {j: weight for j, weight in weights.items() if j < cuts}, pushes
+            )
         program.costs[count + 1 :] *= 64

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from exactfl.backends import Backend
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational, floats
-from exactfl.search.scaled import Model
 from exactfl.solver import scales, tuning
 from exactfl.solver.bound import Violated
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.loop import Proposal
 from exactfl.solver.master.bundle import Bundle
-from exactfl.solver.master.cuts import Cuts
+from exactfl.solver.master.cuts import cuts_at
 from exactfl.solver.master.pricing import consult
 from exactfl.solver.master.refinement import balanced, refine, sharpen
 
@@ -31,9 +28,9 @@ class MinimumMaster:
 
     def _bundle_at(self, view: View, value: Rational) -> Bundle:
         """In units that suit this value of H."""
-        model = Model(view, scales.choose_unit(view, value))
-        noise = model.level_of(scales.noise(view, scales.spread(view)))
-        return Bundle(self.run, Cuts(view, model, self.run.chart), noise, self._offer_if_due)
+        cuts = cuts_at(self.run, view, scales.choose_unit(view, value))
+        noise = cuts.model.level_of(scales.noise(view, scales.spread(view)))
+        return Bundle(self.run, cuts, noise, self._offer_if_due)
 
     def _rescale(self, view: View, value: Rational) -> bool:
         """Begin again if H is far above the unit, as the blocks that matter are then shrunk, or far below it."""
@@ -68,7 +65,9 @@ class MinimumMaster:
         """Move to mu, unless the cuts show it to be worse than the present point."""
         self._add_first_cuts(known)
         bundle, cuts = self.bundle, self.bundle.cuts
-        if np.isfinite(x := cuts.locate(mu)).all() and cuts.level(x) <= 2 * bundle.level:
+        if np.isfinite(x := cuts.locate(mu)).all() and cuts.walls:
+            x = cuts.walls.nearest(x)
+        if np.abs(x).max(initial=0.0) < 1e6 and cuts.level(x) <= 2 * bundle.level:
             for point in (x, bundle.x):
                 bundle.climb(point, cuts.directions[cuts.highest(point, tuning.FIRST_CLIMBS)])
             if cuts.level(x) <= bundle.level:
@@ -141,6 +140,5 @@ class MinimumMaster:
             view = run.view(cuts.point_of(bundle.x, rounded=harmless and view.mu.dtype != object))
         self.incumbent.offer_norms(view)
         if len(bundle.support) and bundle.level > bundle.noise:
-            witness = bundle.witness()
-            self.incumbent.offer_lower(view, replace(witness, directions=balanced(run, view, witness.directions)))
+            self.incumbent.offer_lower(view, balanced(run, bundle.witness()))
         return view

@@ -22,9 +22,18 @@ def consult(backend: Backend, bundle: Bundle) -> None:
             bundle.climb(bundle.x, np.array(found), ascend=False)
     rows = np.union1d(bundle.support, cuts.highest(bundle.x, 2 * cuts.dimension + 4))
     heights = 1e3 * np.maximum(cuts.values(bundle.x)[rows] / level - 1, -1e3)  # Magnified past a solver's tolerance.
+    near = np.flatnonzero((gaps := bundle.gaps(bundle.x)) < 1e3 * level)
+    slopes, heights = (
+        np.vstack([bundle.normals[near], cuts.slopes[rows]]),
+        np.append(-1e3 * gaps[near] / level, heights),
+    )
     backend.reset()
-    answer = backend.master(cuts.slopes[rows], heights, 1e4, max(present().remaining, 0.0) / 2)
-    if answer is not None and (used := np.asarray(answer[1]) > 1e-14).any():
-        weights = answer[1][used] / answer[1][used].sum()
-        if bundle.shortfall(rows[used], weights) <= bundle.shortfall(bundle.support, bundle.weights):
-            bundle.support, bundle.weights = rows[used], weights
+    answer = backend.master(slopes, heights, 1e4, max(present().remaining, 0.0) / 2, len(near))
+    if answer is None:
+        return
+    pushes, prices = np.zeros(len(gaps)), np.where(np.asarray(answer[1]) > 1e-14, answer[1], 0.0)
+    pushes[near], weights = np.split(prices, [len(near)])
+    if total := weights.sum():
+        priced = rows[weights > 0], weights[weights > 0] / total, pushes / total
+        if bundle.shortfall(*priced) <= bundle.shortfall(bundle.support, bundle.weights, bundle.pushes):
+            bundle.support, bundle.weights, bundle.pushes = priced

@@ -5,13 +5,17 @@ It serves `exact=True`, and problems in which H is too small beside the blocks f
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from exactfl.certificate.bounds import LowerBound
 from exactfl.certificate.geometry.view import View
+from exactfl.certificate.rules.constraints import violation
 from exactfl.certificate.rules.heights import exact_trimmed_means
 from exactfl.numerics.rationals import (
     ZERO,
+    Budget,
     Rational,
     array_of,
     exactly,
@@ -22,12 +26,12 @@ from exactfl.numerics.rationals import (
     power_of_two,
     rational,
 )
-from exactfl.search.scaled import Model
 from exactfl.solver import scales, tuning
+from exactfl.solver.feasible.region import ExactWalls, coefficients_for
 from exactfl.solver.incumbent import Incumbent, distance_bound
 from exactfl.solver.master.bundle import Bundle, distinct
-from exactfl.solver.master.cuts import Cuts
-from exactfl.solver.master.exact import exact_master
+from exactfl.solver.master.cuts import Cuts, cuts_at
+from exactfl.solver.master.exact import ExactOptimum, exact_master
 from exactfl.solver.run import Run
 
 
@@ -46,27 +50,36 @@ def sharpen(cuts: Cuts, view: View, directions: np.ndarray, floor: Rational = ZE
     return bool(higher)
 
 
-def balanced(run: Run, view: View, directions: np.ndarray) -> np.ndarray:
+def balanced(run: Run, witness: LowerBound) -> LowerBound:
     """Dependent vertices' coefficients do not cancel when their directions do, so the last direction is stated."""
-    matrix, basis = view.geometry.description.matrix, view.geometry.description.basis
-    dependent = view.geometry.coefficients > len(basis) and not view.geometry.smooth
-    if not dependent or tuning.BALANCE_SECONDS * len(view.mu) ** 3 > run.deadline.remaining + 0.1:
-        return directions
-    directions, independent = exactly(directions), matrix_of(matrix[basis])
-    rest = (matrix_of(directions.sum(axis=0)) * matrix_of(matrix)).transpose()
-    if len(basis) == len(view.mu):
-        solved = independent.transpose().solve(rest)
-    else:
-        solved = (independent * independent.transpose()).solve(independent * rest)
-    last = np.full(directions.shape[1], ZERO)
-    last[basis] = (-solved).entries()
-    return np.vstack([directions, last])
+    geometry = run.geometry
+    dependent = geometry.coefficients > geometry.rank and not geometry.smooth
+    if (
+        not dependent
+        or len(witness.multipliers)
+        or tuning.BALANCE_SECONDS * geometry.d**3 > run.deadline.remaining + 0.1
+    ):
+        return witness
+    directions = exactly(witness.directions)
+    rest = geometry.slopes_exactly(directions.sum(axis=0)[None], Budget())[0]
+    return replace(witness, directions=np.vstack([directions, coefficients_for(geometry, -rest)]))
+
+
+def exact_steps(run: Run, view: View, reach: Rational) -> tuple[np.ndarray, ExactWalls | None]:
+    """The steps in which an exact master counts x from a feasible view, in rows, and its walls."""
+    if run.region is None:
+        return run.chart.short_lift, None
+    return np.diag(run.region.scales), run.region.exact_walls(view.mu, reach / 64)
+
+
+def multipliers_of(run: Run, optimum: ExactOptimum) -> np.ndarray:
+    return run.region.multipliers(optimum.pushes) if run.region else np.zeros(0)
 
 
 def rounded_if_harmless(run: Run, mu: np.ndarray, level: Rational) -> tuple[View, Rational]:
     """The view from a rational point or from its rounding, and at least the distance between the two."""
     view = run.view(floats(mu))
-    if run.exact or not np.isfinite(view.mu).all():
+    if run.exact or not np.isfinite(view.mu).all() or violation(run.instance.constraints, view.mu):
         return run.view(mu), ZERO
     distance = distance_bound(run.geometry, mu, view.mu)
     return (view, distance) if distance <= run.share(tuning.ROUNDING_SHARE, level) else (run.view(mu), ZERO)
@@ -74,9 +87,9 @@ def rounded_if_harmless(run: Run, mu: np.ndarray, level: Rational) -> tuple[View
 
 def _by_exact_master(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
     run = incumbent.run
-    mu, level, directions = _exact_optimum(run, cuts, view, support)
+    mu, level, witness = _exact_optimum(run, cuts, view, support)
     if level:
-        incumbent.offer_lower(view, LowerBound(level * (1 - power_of_two(-50)), directions))
+        incumbent.offer_lower(view, witness)
     view, distance = rounded_if_harmless(run, mu, level)
     return view, level + distance
 
@@ -85,21 +98,23 @@ def _in_set(view: View, directions: np.ndarray) -> np.ndarray:
     return np.array([direction / (view.geometry.gauge_exactly(direction) or 1) for direction in exactly(directions)])
 
 
-def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tuple[np.ndarray, Rational, np.ndarray]:
+def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tuple[np.ndarray, Rational, LowerBound]:
     """For a polytope, the minimiser of the pool near the view's point, its value, and directions that prove it."""
-    geometry, unit, lift = run.geometry, power_of_two(cuts.model.unit), matrix_of(cuts.chart.short_lift)
-    axes = _in_set(view, geometry.axes())
-    onto = (lift * geometry.exact_map).transpose()
-    x = cuts.locate(view.mu)
+    geometry, unit, x = run.geometry, power_of_two(cuts.model.unit), cuts.locate(view.mu)
     reach = power_of_two(exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
+    steps, walls = exact_steps(run, view, reach)
+    axes, lift = _in_set(view, geometry.axes()), matrix_of(steps)
+    onto = (lift * geometry.exact_map).transpose()
     rounded = [number for number in support.tolist() if number not in cuts.exact]
     sharpen(cuts, view, cuts.directions[rounded])
     while True:
         numbers = [*cuts.exact, *rounded]
         directions = np.vstack([_in_set(view, cuts.coefficients(np.array(numbers))), axes] if numbers else [axes])
         heights = np.array(exact_trimmed_means(view, directions), dtype=object)
-        likely = np.argsort(-heights[: len(cuts.exact)])[: cuts.dimension + 1].tolist()
-        optimum = exact_master(array_of(matrix_of(directions) * onto), heights, reach, likely)
+        likely = np.argsort(-heights[: len(cuts.exact)])[
+            : max(cuts.dimension + 1 - (len(walls.likely) if walls else 0), 1)
+        ].tolist()
+        optimum = exact_master(array_of(matrix_of(directions) * onto), heights, reach, likely, walls)
         mu = exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0]
         values = cuts.values(cuts.locate(mu))
         near = [n for n in np.argsort(-values)[: 2 * cuts.dimension + 2].tolist() if n not in {*cuts.exact, *rounded}]
@@ -109,7 +124,9 @@ def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tup
         active = [numbers[i] for i in optimum.weights if len(cuts.exact) <= i < len(numbers)]
         higher = sharpen(cuts, run.view(mu), cuts.directions[active + missed], optimum.value)
         if not higher and not missed:
-            return mu, optimum.value, np.array([directions[i] * weight for i, weight in optimum.weights.items()])
+            used = np.array([directions[i] * weight for i, weight in optimum.weights.items()])
+            hoped = optimum.value * (1 - power_of_two(-50))
+            return mu, optimum.value, LowerBound(hoped, used, multipliers=multipliers_of(run, optimum))
 
 
 class _ExactBundle(Bundle):
@@ -124,10 +141,12 @@ class _ExactBundle(Bundle):
         numbers, warm = distinct(self.support, cuts.highest(self.x, 2 * cuts.dimension + 4)), 0
         for _ in range(tuning.MOST_MASTER_STEPS):
             slopes, values = exactly(cuts.slopes[numbers]), exactly(cuts.values(self.x)[numbers])
-            optimum = exact_master(slopes, values, reach, list(range(warm)))
+            walls = ExactWalls(exactly(self.normals), exactly(self.gaps(self.x)), np.flatnonzero(self.pushes).tolist())
+            optimum = exact_master(slopes, values, reach, list(range(warm)), walls)
             used = np.array(numbers)[list(optimum.weights)]
             if optimum.value:
                 self.support, self.weights = used, floats(np.array(list(optimum.weights.values())))
+                self.pushes = floats(optimum.pushes)
             if self.level - nearest(optimum.value) <= tolerance * self.level + self.noise / 2:
                 return
             fresh = []
@@ -145,9 +164,8 @@ def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray
     oracle = cuts.oracle_at(view)
     known = [oracle.climb(cuts.directions[n], cuts.exact.get(n)).direction for n in numbers] + [*cuts.exact.values()]
     for _ in range(tuning.MOST_CENTRES):
-        model = Model(view, cuts.model.unit, run.geometry.native_of(np.array(known)))
-        centred = Cuts(view, model, run.chart)
-        centred.add_exact([*known, *_in_set(view, run.geometry.coefficients_of(model.to_native(centred.axes)))])
+        centred = cuts_at(run, view, cuts.model.unit, run.geometry.native_of(np.array(known)))
+        centred.add_exact([*known, *_in_set(view, run.geometry.coefficients_of(centred.model.to_native(centred.axes)))])
         first = centred.level(np.zeros(centred.dimension))
         bundle = _ExactBundle(run, centred, first * 2.0**-48)
         for converge in (bundle.converge, bundle.converge_by_master):

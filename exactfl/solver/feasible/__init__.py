@@ -1,0 +1,1 @@
+"""Keeping a solve within linear constraints on mu."""
