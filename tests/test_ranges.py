@@ -55,6 +55,35 @@ def test_range_is_that_of_brute_force(kind, flat, objective, K):
         assert np.all([case.H(end) for end in found.ends] <= found.ends_upper * (1 + 2e-8))
 
 
+@pytest.mark.parametrize(("objective", "K"), [("median", 5), ("interquartile", 6)])
+@pytest.mark.parametrize("flat", [False, True])
+@pytest.mark.parametrize("kind", ["factor", "metric"])
+def test_sections_of_an_ellipsoid_give_the_range_of_brute_force(kind, flat, objective, K, monkeypatch):
+    monkeypatch.setattr("exactfl.analysis.sections._FEWEST_AXES", 2)
+    case = solved(kind, objective, K, flat)
+    for excess in 0.05, 3:
+        found = case.result.minimizer_range(V, excess=excess)
+        assert found.status == "optimal" and found.ends @ V == pytest.approx(list(found), abs=1e-12)
+        assert list(found) == pytest.approx(brute_force_range(case, V, case.minimum() + excess), abs=4e-6)
+        assert np.all([case.H(end) for end in found.ends] <= found.ends_upper * (1 + 2e-8))
+        timed = case.result.minimizer_range(V, excess=excess, time_limit=0)
+        assert (
+            timed.status == "time_limit" and -np.inf < timed.lower <= found.lower < found.upper <= timed.upper < np.inf
+        )
+
+
+@pytest.mark.parametrize("d", [20, 10_000])
+@pytest.mark.parametrize("spread", [0, 1])
+@pytest.mark.parametrize("excess", [0, 0.5])
+def test_out_of_the_span_of_the_blocks_the_range_follows_pythagoras(d, spread, excess):
+    X = np.c_[spread * np.random.default_rng(0).normal(size=(11, d - 1)), np.full(11, 3.0)]
+    result = exactfl.solve(X, Ellipsoid.ball(d), 11)
+    found = result.minimizer_range(np.eye(1, d, d - 1)[0], excess=excess)
+    assert found.status == "optimal" and found.lower <= 3 <= found.upper
+    for reach in 3 - found.lower, found.upper - 3:
+        assert np.hypot(reach, result.upper) == pytest.approx(found.level, rel=2e-9, abs=1e-12)
+
+
 @pytest.mark.parametrize("kind", ["factor", "metric"])
 def test_an_ellipsoid_has_a_narrow_range_round_its_minimiser(kind):
     result = solved(kind).result

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from exactfl.analysis import pool
-from exactfl.analysis.range import Range
+from exactfl.analysis.range import Range, Reach
+from exactfl.analysis.sections import reaches_by_sections, suits_sections
 from exactfl.certificate.audit import at_floats
 from exactfl.certificate.bounds import LowerBound, Point
 from exactfl.certificate.geometry.view import View
@@ -51,15 +51,6 @@ _PIVOT_SECONDS = 1.5e-9  # About the most that an exact pivot takes, over the fo
 _PRODUCT_SECONDS = 2e-9  # Likewise for one product of a block's entry with a direction's.
 _BRIEF_SECONDS, _BRIEF_ENTRIES = 0.03, 1 << 13  # Within both, a bound is proved whatever the clock says.
 _MOST_NATIVE_ENTRIES = 1 << 20
-
-
-class Reach(NamedTuple):
-    """The proved bound on <mu, v>, and a point that attains it with a proved bound on H there, or NaN."""
-
-    bound: float
-    point: np.ndarray
-    value: float
-    status: Status
 
 
 def _step_seconds(view: View) -> float:
@@ -288,6 +279,8 @@ def _reaches(run: Run, solved: Certificate, cuts: np.ndarray, v: np.ndarray, lev
         return 2 * [Reach(0.0, mu, math.inf if upper is None else round_up(upper), Status.OPTIMAL)]
     if not run.region and not _is_visible(view, v):
         return 2 * [Reach(math.inf, np.full(len(v), np.nan), math.nan, Status.OPTIMAL)]
+    if suits_sections(view) and not run.region:
+        return reaches_by_sections(run, view, cuts, v, level, solved.minimum.value)
     ends = [_End(run, first, view, sign * v, level) for sign in (-1, 1)]
     unfinished = attempt(partial(_work, ends, solved.minimum, cuts)) or Status.STALLED
     with deadline():

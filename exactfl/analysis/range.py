@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from exactfl.data.report import Report
 from exactfl.data.text import bound, interval
 from exactfl.runtime.status import Status
+
+
+class Reach(NamedTuple):
+    """The proved bound on <mu, v>, and a point that attains it with a proved bound on H there, or NaN."""
+
+    bound: float
+    point: np.ndarray
+    value: float
+    status: Status
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

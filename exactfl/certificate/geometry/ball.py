@@ -14,7 +14,7 @@ from exactfl.certificate.geometry.wide import length_bounds
 from exactfl.errors import InvalidArgument
 from exactfl.numerics.enclosure import Enclosure
 from exactfl.numerics.identity import Identity
-from exactfl.numerics.rationals import Budget, enclose
+from exactfl.numerics.rationals import Budget
 
 MAX_BALL_WIDTH = 1 << 22  # The most terms whose rounding `OUTWARD` covers.
 MAX_BALL_ENTRIES = 10**8
@@ -55,9 +55,8 @@ class BallGeometry(FactorGeometry):
     def gauges(self, coefficients: Enclosure) -> tuple[np.ndarray, np.ndarray]:
         return length_bounds(coefficients) if self.d > MAX_WIDTH else super().gauges(coefficients)
 
-    def enclosed_slopes(self, coefficients: np.ndarray) -> tuple[Enclosure, np.ndarray]:
-        enclosed = enclose(coefficients)
-        return enclosed, self.gauges(enclosed)[1]
+    def slopes_of(self, coefficients: Enclosure) -> Enclosure:
+        return coefficients
 
     @cached_property
     def exact_map(self) -> Any:

@@ -197,10 +197,13 @@ class Geometry(WithExactCaches, ABC):
         """Takes a direction's coefficients to the data's coordinates."""
         return Enclosure.of(self.description.matrix).packed()
 
+    def slopes_of(self, coefficients: Enclosure) -> Enclosure:
+        return coefficients.times(self.to_slopes)
+
     def enclosed_slopes(self, coefficients: np.ndarray) -> tuple[Enclosure, np.ndarray]:
         """Each direction in the data's coordinates, and at least its gauge."""
         enclosed = enclose(coefficients)
-        return enclosed.times(self.to_slopes), self.gauges(enclosed)[1]
+        return self.slopes_of(enclosed), self.gauges(enclosed)[1]
 
     def needs_balancing(self, coefficients: np.ndarray) -> bool:
         """Does a bound on the minimum append the negative of these directions' sum?"""

@@ -8,9 +8,10 @@ from exactfl.certificate.format.constraints import Constraints
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.constraints import pressure, row_sum
 from exactfl.certificate.rules.cuts import enclosed_cuts, heights_and_gauges
+from exactfl.certificate.rules.heights import height_bounds
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.enclosure import Enclosure, inverse
-from exactfl.numerics.rationals import ZERO, Rational, exactly
+from exactfl.numerics.rationals import ZERO, Budget, Rational, enclose, exactly
 from exactfl.runtime.deadline import present
 
 
@@ -38,6 +39,28 @@ def constrained_range_bound(
     pull = row_sum(constraints, multipliers)
     least = pressure(constraints, multipliers, view.mu) + exactly(view.mu).dot(pull)
     return range_bound(view, exactly(v) + pull, level, *cuts) - least
+
+
+def balanced_range_bound(
+    view: View, v: np.ndarray, level: Rational, target: np.ndarray, directions: np.ndarray
+) -> Rational | None:
+    """`range_bound` for some directions and one more, which brings their sum to the `target` that states v.
+
+    It is None if floats overflow.
+    """
+    geometry = view.geometry
+    is_v = not geometry.has_matrix and np.array_equal(target, v)
+    if level < 0 or not (is_v or (geometry.slopes_exactly(exactly(target)[None], Budget())[0] == exactly(v)).all()):
+        raise InvalidCertificate("a range needs a level of at least 0, and directions that sum to v")
+    rows = enclose(target)
+    if len(directions):
+        others = enclose(directions)
+        last = rows.plus(Enclosure.of(np.ones((1, len(directions)))).times(others), -1.0)
+        rows = Enclosure(*(np.concatenate(parts) for parts in zip(others, last, strict=True)))
+    heights, gauges = height_bounds(view, geometry.slopes_of(rows))[0], geometry.gauges(rows)[1]
+    if not np.isfinite([heights, gauges]).all():
+        return None
+    return exactly(view.mu).dot(exactly(v)) + (exactly(gauges) * level - exactly(heights)).sum()
 
 
 def box_bounds(view: View, v: np.ndarray, level: Rational, onto: np.ndarray | None) -> tuple[Rational, Rational] | None:

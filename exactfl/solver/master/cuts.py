@@ -22,9 +22,12 @@ class Cuts:
     With constraints there are `walls`, and x ends with the steps that they can see and S cannot.
     """
 
-    def __init__(self, view: View, model: Model, chart: Chart, region: Region | None = None) -> None:
+    def __init__(
+        self, view: View, model: Model, chart: Chart, region: Region | None = None, basis: np.ndarray | None = None
+    ) -> None:
+        """With a `basis`, x is in the coordinates of that subspace of the model."""
         self.view, self.model, self.chart = view, model, chart
-        self.basis = chart.basis if model.basis is None else None
+        self.basis = chart.basis if basis is None and model.basis is None else basis
         self.dimension = model.width if self.basis is None else self.basis.shape[1]
         self._seen = self.dimension
         self.walls = self._walls(region) if region else None
