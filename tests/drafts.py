@@ -13,6 +13,7 @@ from reference_checker import (
     ANCHOR,
     BASE,
     CHORD,
+    CORNERS,
     EXACT,
     FIX,
     HULL,
@@ -141,8 +142,8 @@ class Draft:
 
     def _length(self, words, point, kind):
         (count, opcode), mask = divmod(words[0], 16), (len(self.arrays["block_means"]) + 31) // 32
-        if kind and opcode in (PAIRS, REFER):
-            return 1 + count * (opcode == PAIRS)
+        if kind and opcode in (PAIRS, REFER, CORNERS):
+            return 1 + {PAIRS: count, REFER: 0, CORNERS: 2 + mask}[opcode]
         if opcode == EXACT:
             at = 1
             for _ in range(count):

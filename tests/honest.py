@@ -9,6 +9,7 @@ from reference_checker import (
     BASE,
     CHORD,
     CLOSE,
+    CORNERS,
     DEFER,
     EXACT,
     FIX,
@@ -116,6 +117,7 @@ HONEST = [
     *(referring(), paired((0, 1)), paired((1, 0))),
     *(hulled([2, 6], 4, Y=[[y] + [0] * more for y in ROW]) for more in (0, 15)),
     cells(ANCHORED, op(CHORD, 0, *double(-2), 0b01000)),
+    cells(ANCHORED, op(CORNERS, 0, *double(-2), 0b01000)).changed(version=2),
     median(op(EXACT, 1, 1, 2, 0, 1), proof=MEDIAN_PROOF[1:]),
     median().with_chunks([0, 1, [LATER]], [0, 1, MEDIAN_PROOF]),
 ]

@@ -6,7 +6,21 @@ from fractions import Fraction
 
 import numpy as np
 from drafts import double, single, text, zipped
-from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, EXACT, FIX, NARROW, SEMIDEFINITE, STEP, WIDE, number
+from reference_checker import (
+    ANCHOR,
+    BASE,
+    CHORD,
+    CLOSE,
+    CORNERS,
+    DEFER,
+    EXACT,
+    FIX,
+    NARROW,
+    SEMIDEFINITE,
+    STEP,
+    WIDE,
+    number,
+)
 
 FLOATS = (0.0, -0.0, 1.0, -1.0, 5e-324, 2.0**-1022, 1e-160, 1e160, 2.0**1000, 1.7e308, math.inf, -math.inf, math.nan)
 INTEGERS = (-1, 0, 1, 2, 3, 31, 32, 1075, 4400, 4401, -4400, 2**24, 2**31, 2**32 - 1, 2**63 - 1, -(2**63))
@@ -143,6 +157,7 @@ def opcode(chunks, rng):
 def weight(chunks, rng):
     words = _instruction(chunks, rng, NARROW, WIDE, EXACT, BASE, STEP, ANCHOR, CHORD, SEMIDEFINITE)
     count, code = divmod(words[0], 16)
+    code = CHORD if code == CORNERS and not count else code  # It has a witness's opcode, and a chord's words.
     if code == CHORD or (code in (WIDE, ANCHOR) and count):
         at = 1 if code == CHORD else 2 + 3 * rng.randrange(count)
         words[at : at + 2] = double(_other_float(*struct.unpack("<d", struct.pack("<II", *words[at : at + 2])), rng))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import reference_checker as reference
 from drafts import double, handmade, lower, narrow, op, single, text, wide
-from reference_checker import ANCHOR, BASE, CHORD, CLOSE, DEFER, FIX, SIDES, STEP
+from reference_checker import ANCHOR, BASE, CHORD, CLOSE, CORNERS, DEFER, FIX, SIDES, STEP
 
 from exactfl import InvalidCertificate
 from exactfl.certificate.format.description import SetDescription
@@ -228,27 +228,38 @@ def test_a_core_is_accepted_exactly_down_to_its_norm(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("K", "trim", "opcode"), [(9, 4, CLOSE), (10, 4, CLOSE), (11, 2, CHORD), (3, 0, CHORD), (5, 2, PAIRS)]
+    ("K", "d", "trim", "opcode"),
+    [
+        (9, 3, 4, CLOSE),
+        (10, 3, 4, CLOSE),
+        (11, 3, 2, CHORD),
+        (3, 3, 0, CHORD),
+        (5, 3, 2, PAIRS),
+        (5, 6, 2, PAIRS),
+        (11, 3, 2, CORNERS),
+        (11, 6, 2, CORNERS),
+        (3, 2, 0, CORNERS),
+    ],
 )
-def test_the_least_anchor_that_closes_a_cell_really_closes_it(K, trim, opcode, tmp_path):
+def test_the_least_anchor_that_closes_a_cell_really_closes_it(K, d, trim, opcode, tmp_path):
     rng = np.random.default_rng(7)
     for scale in (-980, -500, 0, 0, 0, 0, 500, 980) * 3:
-        Y = np.ldexp(rng.normal([-20, 0, 0], size=(K, 3)), scale)
-        pair = Pair(rng, tmp_path / "draft", "factor", Y, trim, frame=(np.eye(3) + rng.random((3, 3)) / 50).tolist())
-        cell = [1, 0.5, -0.25, 0, *2.0 ** -rng.choice([2, 2, 20, 50], 2)]
-        heights = np.array(pair.exact.C, float) @ cell[:3]
+        Y = np.ldexp(rng.normal([-20] + [0] * (d - 1), size=(K, d)), scale)
+        pair = Pair(rng, tmp_path / "draft", "factor", Y, trim, frame=(np.eye(d) + rng.random((d, d)) / 50).tolist())
+        cell = [*[1, 0.5, -0.25, 0.25, -0.5, 0.75][:d], 0, *2.0 ** -rng.choice([2, 2, 20, 50], d - 1)]
+        heights = np.array(pair.exact.C, float) @ cell[:d]
         order = np.argsort(heights).tolist()
         top, pair_word = sum(1 << k for k in order[K - trim :]), order[-2] << 16 | order[-3]
 
         def words(anchor, level=heights[order[trim]], raised=top, pairing=pair_word):
-            leaf = op(CHORD, 0, *double(level - anchor), raised) if opcode == CHORD else op(CLOSE)
+            leaf = op(opcode, 0, *double(level - anchor), raised) if opcode in (CHORD, CORNERS) else op(CLOSE)
             leaf = op(PAIRS, 1, pairing) if opcode == PAIRS else leaf
             return [*wide((K, anchor), opcode=ANCHOR), *leaf]
 
         closes = partial(accepts, pair.checker, CELLS, cell)
         pair.exact.words = deque(words(boldest(lambda x: closes(words(x)), 2.0 ** (scale + 7), 2.0**scale)))  # noqa: B023
         while pair.exact.words:
-            pair.exact.cell((exact(cell[:3]).tolist(), exact(cell[3:]).tolist()))
+            pair.exact.cell((exact(cell[:d]).tolist(), exact(cell[d:]).tolist()))
 
 
 @pytest.mark.parametrize("instruction", ["keep", "drop", "sides"])

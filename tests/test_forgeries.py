@@ -44,6 +44,7 @@ from reference_checker import (
     ANCHOR,
     BASE,
     CHORD,
+    CORNERS,
     EXACT,
     NARROW,
     PARALLELOGRAM,
@@ -375,10 +376,15 @@ FORGERIES = {
         *(paired(), paired((0, 1), (0, 1)), paired((0, 2))),
         cells(wide((5, 1 - 2**-53), opcode=ANCHOR), END),
         cells(faces=[FACES[1], FACES[0], *FACES[2:]]),
-        *(cells(ANCHORED, op(CHORD, 0, *double(level), 0b01000)) for level in (1.0, -1e3, NAN, INF, -INF, -1e308)),
+        *(
+            cells(ANCHORED, op(rule, 0, *double(level), 0b01000)).changed(version=2)
+            for level in (1.0, -1e3, NAN, INF, -INF, -1e308)
+            for rule in (CHORD, CORNERS)
+        ),
     ],
     "a mask has the wrong blocks": [
         *(cells(ANCHORED, op(CHORD, 0, *double(-2), mask)) for mask in (0, 0b01001, 0b100000)),
+        cells(ANCHORED, op(CORNERS, 0, *double(-2), 0b01001)).changed(version=2),
         *(fixed(*masks) for masks in ((0b01010, 0b00010), (0b101000, 0b00010), (0b01000, 0b100010))),
     ],
     "whose rank it does not settle": [fixed(0b01010, 0), fixed(0b01000, 0b10010), referring(last=op(REFER, 0))],

@@ -8,7 +8,21 @@ import pytest
 import reference_checker
 from drafts import FOLDER, SAVED, Draft
 from mutators import NAMES
-from reference_checker import ANCHOR, CHORD, CLOSE, DEFER, FIX, HULL, PARALLELOGRAM, SEMIDEFINITE, SIDES, SPLIT
+from reference_checker import (
+    ANCHOR,
+    CHORD,
+    CLOSE,
+    CORNERS,
+    DEFER,
+    FIX,
+    HULL,
+    PAIRS,
+    PARALLELOGRAM,
+    REFER,
+    SEMIDEFINITE,
+    SIDES,
+    SPLIT,
+)
 
 import exactfl
 import exactfl.certificate
@@ -40,7 +54,7 @@ def test_they_use_every_set_rule_and_opcode():
     used = [{words[0] % 16 for kind, _, proof in chunks if kind == cells for words in proof} for cells in (0, 1)]
     assert used == [
         {*range(CLOSE, SIDES + 1), PARALLELOGRAM, HULL, SEMIDEFINITE},
-        {CLOSE, DEFER, SPLIT, ANCHOR, CHORD, FIX},
+        {CLOSE, DEFER, SPLIT, ANCHOR, CHORD, FIX, PAIRS, REFER, CORNERS},
     ]
     assert any(draft.arrays[f"exponents{point}"].any() for draft in drafts for point in draft.trees)
 

@@ -31,11 +31,12 @@ BLIND_KERNEL_BUDGET = 1e5  # Where exact sides would prune much of what the kern
 ANCHOR_REUSE = 0.02  # The share of a cell's own uncertainty that an old anchor may add.
 MOST_ANCHORS = 4096
 ROUND_ENOUGH = 4.0  # Data whose spreads differ by less need no rotation.
-PAIRS_FROM_AXES = 4
+PAIRS_FROM_AXES, CORNERS_FROM_AXES = 3, 4
+MOST_ASPECT = 16  # An axis so many times narrower than the widest is not split.
 PAIRED_HEIGHT = 0.3  # A block that is higher at a cell's centre, as a share of its reach, seldom finds a partner.
 PAIRED_SHARE = 0.8  # Seldom do more of those blocks find one.
 PAIR_BATCH = 56  # Blocks find partners among so many, which keeps the cost linear in K.
 REMEMBERED_MARKS = 128  # The handovers that a later cell may refer to.
 # A cell is handed over when so few blocks for each axis are in doubt, and it is no wider than this.
-MEDIAN_DOUBT, MEDIAN_WIDTH = 2.0, 2.0**-5
-SMOOTH_DOUBT, SMOOTH_WIDTH = 1.0, 2.0**-8
+HANDOVER_DOUBT, HANDOVER_WIDTH = 0.7, 2.0**-5
+DOUBT_GROWTH = 0.3  # More is allowed in narrower cells, since blocks that tie never leave doubt.

@@ -19,6 +19,8 @@ NARROW, WIDE, EXACT, BASE, STEP, SIDES = 4, 5, 6, 7, 8, 9
 ANCHOR, CHORD, FIX = 10, 11, 12
 # In chunks of cells. The argument counts the pairs that follow, or numbers an earlier FIX of the chunk.
 PAIRS, REFER = 13, 14
+# In chunks of cells, followed by the same words as CHORD.
+CORNERS = 15
 # In chunks of subsets, with a block as its argument.
 PARALLELOGRAM = 13
 # In chunks of subsets. The argument counts the blocks that follow the corners.
@@ -34,6 +36,7 @@ FREE, KEPT, DROPPED = 0, 1, 2
 
 MAX_CHUNK_WORDS = 1 << 24
 MAX_HALVINGS = 50  # Per axis, so that a cell's centre and corners are exact floats.
+MAX_CORNER_AXES = 11
 MAX_CELL_DIMENSION = MAX_HULL_COLUMNS = 16
 MAX_CHUNK_CASE_BYTES = 1 << 25  # What one chunk may leave open. A case counts as K + 256 bytes.
 MAX_OPEN_CASE_BYTES = 1 << 29

@@ -1,4 +1,4 @@
-"""The parallelogram rule, which only version 1 certificates use.
+"""The parallelogram rule.
 
 Sums respect the order of heights and of ties. So if Y_a + Y_b = Y_c + Y_d and Y_a ≠ Y_c, with a and b on one side of
 the threshold and c on the other, then d is strictly on the side of a and b.
@@ -12,6 +12,8 @@ from exactfl.certificate.format.opcodes import (
     DROPPED,
     FREE,
     KEPT,
+    PARALLELOGRAM,
+    instruction,
 )
 from exactfl.certificate.rules import faults
 from exactfl.certificate.rules.marks import Blocks, put_on_side
@@ -44,3 +46,9 @@ def apply_parallelogram(blocks: Blocks, means: np.ndarray, words: Pointer, d: in
     if side == FREE or blocks.status[b] != side or blocks.status[c] != KEPT + DROPPED - side:
         return faults.SKEW
     return faults.NONE if put_on_side(blocks, d, side) else faults.REFUTED
+
+
+@step
+def encode_parallelogram(words: Pointer, at: int, a: int, b: int, c: int, d: int) -> int:
+    words[at], words[at + 1], words[at + 2], words[at + 3] = instruction(PARALLELOGRAM, d), a, b, c
+    return at + 4

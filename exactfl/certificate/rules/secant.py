@@ -23,6 +23,7 @@ from exactfl.certificate.rules.cell import (
     mask_size,
     mask_words,
 )
+from exactfl.certificate.rules.corners import corner_bound
 from exactfl.numerics.compilation import step
 from exactfl.numerics.enclosure import ROUNDOFF, UNDERFLOW
 from exactfl.numerics.simd import (
@@ -73,18 +74,19 @@ def secant_bound(at: Intervals, cell: Pointer, floor: float, raised: Pointer) ->
 
 
 @step
-def check_secant(at: Intervals, cell: Pointer, words: Pointer) -> int:
-    """`words` has the floor, then a mask of the raised blocks."""
+def check_raised(at: Intervals, cell: Pointer, opcode: int, words: Pointer, sums: Pointer) -> int:
+    """For this rule or the corner rule. `words` has the floor, then a mask of the raised blocks."""
     floor, raised = read_double(words, 0), shift(words, 2)
     if mask_size(raised, at.K) != at.trim:
         return faults.MASK
-    closed = abs(floor) <= LARGEST_COORDINATE and -np.inf < secant_bound(at, cell, floor, raised) <= 0
+    bound = secant_bound(at, cell, floor, raised) if opcode == CHORD else corner_bound(at, cell, floor, raised, sums)
+    closed = abs(floor) <= LARGEST_COORDINATE and -np.inf < bound <= 0
     return faults.NONE if closed else faults.CELL
 
 
 @step
-def encode_secant(words: Pointer, at: int, floor: float, raised: Pointer, K: int) -> int:
-    words[at] = instruction(CHORD, 0)
+def encode_raised(words: Pointer, at: int, opcode: int, floor: float, raised: Pointer, K: int) -> int:
+    words[at] = instruction(opcode, 0)
     write_double(words, at + 1, floor)
     for i in range(mask_words(K)):
         words[at + 3 + i] = raised[i]

@@ -10,6 +10,7 @@ from exactfl.certificate.format.opcodes import (
     ANCHOR,
     CHORD,
     CLOSE,
+    CORNERS,
     DEFER,
     FIX,
     MAX_HALVINGS,
@@ -24,7 +25,7 @@ from exactfl.certificate.rules import faults
 from exactfl.certificate.rules.cell import closes_by_signs, enclose_cell, halve, mask_words, open_intervals, set_anchor
 from exactfl.certificate.rules.pairs import check_pairs
 from exactfl.certificate.rules.ranks import read_marks, settles
-from exactfl.certificate.rules.secant import check_secant
+from exactfl.certificate.rules.secant import check_raised
 from exactfl.certificate.rules.terms import Table, add_up, norm_after, open_terms, within_radius
 from exactfl.certificate.tree.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, leave_undecided
 from exactfl.numerics.compilation import kernel
@@ -41,6 +42,7 @@ def check_cells(
     trim: int,
     term_room: tuple[np.ndarray, np.ndarray, np.ndarray],
     interval_room: np.ndarray,
+    corner_room: np.ndarray,
     stack: np.ndarray,
     deferred: np.ndarray,
     fixed: np.ndarray,
@@ -61,8 +63,8 @@ def check_cells(
                 return faults.TRUNCATED
             start, word, cell = position, int(np.int64(words[position])), shift(pointer(stack), depth * 2 * at.axes)
             opcode, argument = word & OPCODE_MASK, word >> OPCODE_BITS
-            following = shift(words, start + 1)
-            position += 1 + (opcode == CHORD) * (2 + mask) + (opcode == FIX) * 2 * mask + (opcode == PAIRS) * argument
+            following, raises = shift(words, start + 1), opcode == CHORD or opcode == CORNERS
+            position += 1 + raises * (2 + mask) + (opcode == FIX) * 2 * mask + (opcode == PAIRS) * argument
             if position > end:
                 return faults.TRUNCATED
             if opcode == SPLIT:
@@ -85,7 +87,7 @@ def check_cells(
             if opcode == DEFER or opcode == FIX:
                 if tally[OPEN_CELLS] + tally[OPEN_SUBSETS] == len(fixed):
                     return faults.TOO_MANY
-            elif opcode != CLOSE and opcode != CHORD and opcode != PAIRS and opcode != REFER:
+            elif not (opcode == CLOSE or raises or opcode == PAIRS or opcode == REFER):
                 return faults.OPCODE
             if opcode == DEFER:
                 for i in range(2 * at.axes):
@@ -103,8 +105,8 @@ def check_cells(
                     return faults.REFERENCE
                 kept = shift(words, fixed_at[argument])
                 fault = faults.NONE if settles(at, kept, shift(kept, mask)) else faults.ORDER
-            elif opcode == CHORD:
-                fault = check_secant(at, cell, following)
+            elif raises:
+                fault = check_raised(at, cell, opcode, following, pointer(corner_room))
             elif opcode == PAIRS:
                 fault = check_pairs(at, cell, following, argument, positive)
             else:

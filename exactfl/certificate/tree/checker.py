@@ -26,6 +26,7 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules import faults, sides
 from exactfl.certificate.rules.cell import LARGEST_COORDINATE, check_anchor, room_for_intervals
 from exactfl.certificate.rules.core import check_core
+from exactfl.certificate.rules.corners import room_for_corners
 from exactfl.certificate.rules.hull import check_hull, integer_points
 from exactfl.certificate.rules.marks import room_for_blocks, twins_of
 from exactfl.certificate.rules.nearby import largest_norm
@@ -141,7 +142,7 @@ class TreeChecker(WithExactCaches):
             fault = check_subsets(*common, *blocks, *rooms, (starts, marks), subsets, undecided, tally)
         else:
             stack = np.empty((self.axes * MAX_HALVINGS + 2, 2 * self.axes))
-            spaces = room_for_terms(self.table), room_for_intervals(self.coordinates), stack
+            spaces = room_for_terms(self.table), room_for_intervals(self.coordinates), room_for_corners(), stack
             fault = check_cells(*common, self.coordinates, trim, *spaces, cells, subsets, starts, undecided, tally)
         if fault:
             raise InvalidCertificate(faults.REASONS[fault])

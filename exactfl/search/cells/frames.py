@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.certificate.format.opcodes import MAX_CORNER_AXES
 from exactfl.certificate.geometry.base import SUM
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.pairs import PAIR_BLOCKS
@@ -66,7 +67,13 @@ def opposed_blocks(model: Model) -> np.ndarray:
 def policy_for(checker: TreeChecker, opposed: np.ndarray) -> Policy:
     K, axes = checker.view.K, checker.axes
     spread = float(np.median(np.abs(checker.coordinates[:axes, :K]).sum(axis=0)))
-    smooth = checker.view.middle > 2
-    doubt, width = (tuning.SMOOTH_DOUBT, tuning.SMOOTH_WIDTH) if smooth else (tuning.MEDIAN_DOUBT, tuning.MEDIAN_WIDTH)
     masks = _mask((checker.twins[0] < 0) & ~opposed), _mask(checker.exponents > 0)
-    return Policy(int(doubt * axes), width, spread, *masks, axes >= tuning.PAIRS_FROM_AXES and K <= PAIR_BLOCKS)
+    return Policy(
+        int(tuning.HANDOVER_DOUBT * axes),
+        tuning.HANDOVER_WIDTH,
+        spread,
+        *masks,
+        tuning.DOUBT_GROWTH * axes,
+        tuning.CORNERS_FROM_AXES <= axes <= MAX_CORNER_AXES + 1,
+        axes >= tuning.PAIRS_FROM_AXES and K <= PAIR_BLOCKS,
+    )

@@ -1,12 +1,13 @@
 """The complete search over cells of directions. A small cell that will not close is handed to the subset search."""
 
+# ruff: noqa: SIM109  numba would compile `in` to a loop over a tuple.
 from __future__ import annotations
 
 from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import CHORD, CLOSE, DEFER, FIX, MAX_HALVINGS, PAIRS, REFER, SPLIT
+from exactfl.certificate.format.opcodes import CHORD, CLOSE, CORNERS, DEFER, FIX, MAX_HALVINGS, PAIRS, REFER, SPLIT
 from exactfl.certificate.rules.cell import (
     Intervals,
     closes_by_signs,
@@ -17,9 +18,10 @@ from exactfl.certificate.rules.cell import (
     open_intervals,
     room_for_intervals,
 )
+from exactfl.certificate.rules.corners import corner_bound, room_for_corners
 from exactfl.certificate.rules.pairs import encode_pairs
 from exactfl.certificate.rules.ranks import encode_marks
-from exactfl.certificate.rules.secant import encode_secant, secant_bound
+from exactfl.certificate.rules.secant import encode_raised, secant_bound
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import (
@@ -27,13 +29,16 @@ from exactfl.numerics.simd import (
     Pointer,
     aligned,
     choose,
+    larger,
+    largest,
     load,
     padded,
     pointer,
     shift,
+    splat,
     store,
 )
-from exactfl.numerics.vectors import count_above, ranked, trimmed_mean
+from exactfl.numerics.vectors import count_above, find, ranked, trimmed_mean
 from exactfl.search import tuning
 from exactfl.search.cells.anchors import Anchors, choose_anchor, write_anchor
 from exactfl.search.cells.handover import doubt, earlier_marks, mask_above, settle_marks
@@ -52,6 +57,8 @@ class Policy(NamedTuple):
     spread: float  # a typical coordinate
     distinct: np.ndarray  # a mask of the first copy of each block
     shrunk: np.ndarray  # a mask of the huge blocks
+    growth: float  # more doubt is allowed in narrower cells, by this times the root of the halvings
+    corners: bool  # Is the corner rule worth its cost?
     pairs: bool  # Is the pair rule worth its search?
 
 
@@ -68,6 +75,24 @@ def _raise_highest(at: Intervals, shrunk: Pointer, mask: Pointer) -> float:
     level = ranked(keys, at.K, at.trim)
     mask_above(keys, at.K, level, at.trim - count_above(keys, level, at.K), mask)
     return ranked(keys, at.K, at.K - at.trim - 1)
+
+
+@step
+def _steepest_axis(axes: int, cell: Pointer, sums: Pointer, widest: int) -> int:
+    """The axis along which the corners' sums fall most from their highest, with wider axes preferred."""
+    corners, top = 1, splat(-np.inf)
+    for axis in range(axes):
+        corners <<= cell[axes + axis] > 0
+    for i in range(0, corners, LANES):
+        top = larger(load(sums, i), top)
+    highest, bit, best, most = max(find(sums, largest(top), corners), 0), 1, widest, 0.0
+    for axis in range(axes):
+        width = cell[axes + axis]
+        fall = width * (sums[highest] - sums[highest ^ bit]) if width else 0.0
+        if fall > most and width * tuning.MOST_ASPECT > cell[axes + widest] and width > _SMALLEST_CELL:
+            best, most = axis, fall
+        bit <<= width > 0
+    return best
 
 
 @kernel
@@ -93,6 +118,7 @@ def _search_cells(
     written, ends, raised, axes = pointer(rooms[1]), pointer(rooms[2]), pointer(rooms[3]), at.axes
     smooth, work = K - 2 * trim > 2, 0.0
     marks, pairing, paired = pointer(rooms[4]), pointer(rooms[5]), pointer(rooms[6])
+    sums = pointer(rooms[7])
     for case in cases:
         for i in range(2 * axes):
             stack[0, i] = case[i]
@@ -116,12 +142,20 @@ def _search_cells(
                 verdict = CLOSE
             elif smooth:
                 level = _raise_highest(at, pointer(policy.shrunk), raised)
-                verdict = CHORD if secant_bound(at, cell, level, raised) <= 0 else SPLIT
+                if not policy.corners:
+                    verdict = CHORD if secant_bound(at, cell, level, raised) <= 0 else SPLIT
+                elif corner_bound(at, cell, level, raised, sums) <= 0:
+                    verdict = CORNERS
+                else:
+                    widest = _steepest_axis(axes, cell, sums, widest)
+                work += policy.corners * (2.0**axes + 20 * axes)
             elif policy.pairs:
                 found, effort = find_pairs(at, cell, positive - trim, pairing, paired)
                 verdict, work = PAIRS if found else SPLIT, work + effort
             if verdict == SPLIT and width <= policy.width:
-                if width <= _SMALLEST_CELL or doubt(at, level, pointer(policy.distinct)) <= policy.doubt:
+                if width <= _SMALLEST_CELL or doubt(
+                    at, level, pointer(policy.distinct)
+                ) <= policy.doubt + policy.growth * np.sqrt(np.log2(policy.width / width)):
                     verdict = FIX
                 elif (
                     len(suspects) and count_above(at.centre, loss, K) > trim and trimmed_mean(at.centre, K, trim) > loss
@@ -146,8 +180,8 @@ def _search_cells(
                 else:
                     write(out, REFER, earlier)
                 work += 100 + 4 * K
-            elif verdict == CHORD:
-                tally[LENGTH] = encode_secant(out.words, tally[LENGTH], level, raised, K)
+            elif verdict == CHORD or verdict == CORNERS:
+                tally[LENGTH] = encode_raised(out.words, tally[LENGTH], verdict, level, raised, K)
             elif verdict == PAIRS:
                 tally[LENGTH] = encode_pairs(out.words, tally[LENGTH], paired, positive - trim)
             else:
@@ -162,7 +196,15 @@ def search_cells(
     K, axes, coordinates = checker.view.K, checker.axes, checker.coordinates
     scores, mask = aligned(2 * LANES + anchors.points.shape[1]), np.zeros(K // 32 + 1, np.uint32)
     marks = np.zeros((tuning.REMEMBERED_MARKS, 2 * mask_words(K)), np.uint32)
-    rooms = room_for_intervals(coordinates), scores, aligned(padded(K)), mask, marks, *room_for_pairs(K, axes)
+    rooms = (
+        room_for_intervals(coordinates),
+        scores,
+        aligned(padded(K)),
+        mask,
+        marks,
+        *room_for_pairs(K, axes),
+        room_for_corners(),
+    )
     stack, centres = np.empty((axes * MAX_HALVINGS + 2, 2 * axes)), np.zeros((suspects, axes))
     problem = coordinates, K, checker.view.trim, anchors, policy
     work = _search_cells(cases, *problem, rooms, stack, centres, *page.cleared(budget))

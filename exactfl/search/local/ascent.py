@@ -191,7 +191,7 @@ def climb(
             continue
         value = 0.0
         if ascend:
-            _heights(o, direction, heights, 0.0)
+            _heights(o, direction, heights, 1e3)  # A huge block at the threshold must not turn a maximiser round.
             if trimmed_mean(heights, o.K, o.trim) < 0:
                 scale(direction, -1.0, o.row_stride)
             value = _ascend(o, pointer(state), direction, heights, -1)

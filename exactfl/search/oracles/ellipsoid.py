@@ -150,6 +150,8 @@ def _step(o: Oracle, state: Pointer, leaving: int) -> bool:
         rate = change[i] = change[i] / triangle[i]
         for j in range(i):
             change[j] -= rate * triangle[j]
+        if o.shrunk and o.mass[k] == 1 and abs(rate) < 4e-15:  # A huge block's mass is lost in rounding.
+            rate = change[i] = 0.0
         room = max(o.cap[k] - weights[k] if rate > 0 else weights[k], 0.0)
         if room < length * abs(rate) and (size > 1 or leaving >= 0):
             length, blocker = room / abs(rate), i

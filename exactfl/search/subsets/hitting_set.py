@@ -17,6 +17,7 @@ from exactfl.numerics.vectors import copy
 from exactfl.search import tuning
 from exactfl.search.oracles.base import WORK, Oracle, clone, squared_lengths, start
 from exactfl.search.subsets.branching import Stack, defer, goal_of, lowest_free, report, split, take_other_branch
+from exactfl.search.subsets.copies import follow_copies
 from exactfl.search.subsets.lemmas import follow_lemmas
 from exactfl.search.subsets.separation import separable
 from exactfl.search.writer import LENGTH, NODES, Writer, exhausted, write, write_core
@@ -69,6 +70,8 @@ def _sides(stack: Stack, depth: int) -> Pointer:
 @step
 def _possible(o: Oracle, out: Writer, blocks: Blocks, stack: Stack, depth: int) -> bool:
     """Write what the marks imply. False if the case is then closed."""
+    if impossible(blocks) or not follow_copies(blocks, out):
+        return False
     if impossible(blocks) or not separable(stack.separation, _sides(stack, depth), blocks, out, o.scratch, o.work):
         return False
     return follow_lemmas(stack.lemmas, blocks, out, o.work) and not impossible(blocks)
