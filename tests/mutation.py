@@ -86,7 +86,7 @@ def _for_brute_force(certificate):
     Y, description, tolerance = certificate.block_means.copy(), certificate.description, 1e-6
     kind, matrix, sizes = description.kind, description.matrix, np.abs(Y).max(axis=1)
     if (sizes > _FAR).sum() == 1 and certificate.trim:  # A trimmed outlier acts only through its direction.
-        Y[sizes.argmax()] *= _FAR / sizes.max()
+        Y[np.abs(Y) > _FAR] *= _FAR / sizes.max()  # Its small entries still count along directions that miss the rest.
         tolerance = 1e-4
     if kind == "facets":
         matrix = matrix / description.bounds[:, None]
