@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from exactfl.certificate.geometry.base import EUCLIDEAN
 
-# The least K at which cells win, in 1, 2, … dimensions. Up to 7 these are measured crossovers, and then extrapolated.
+# The least K at which cells win, in 1, 2, … dimensions. Up to 8 these are measured crossovers, and then extrapolated.
 _CELLS_FROM = {
-    ("median", "polytope"): (20, 40, 44, 48, 54, 66, 80, 105, 140),
-    ("median", "ellipsoid"): (20, 40, 44, 48, 64, 92, 130, 190),
-    ("smooth", "polytope"): (12, 18, 24, 26, 30, 36, 43, 53, 66),
-    ("smooth", "ellipsoid"): (12, 18, 24, 29, 37, 50, 60, 72),
+    ("median", "polytope"): (20, 40, 44, 48, 50, 52, 58, 68, 80, 96, 116),
+    ("median", "ellipsoid"): (20, 40, 44, 48, 52, 60, 74, 90, 110, 135),
+    ("smooth", "polytope"): (12, 18, 24, 26, 28, 31, 37, 44, 52, 62),
+    ("smooth", "ellipsoid"): (12, 18, 24, 27, 32, 38, 45, 54, 64),
 }
 _FEWEST_RELAXED_BLOCKS = 21  # With fewer, enumeration takes milliseconds.
 _MOST_RELAXED_BLOCKS = 512  # With more, one node outlasts a task.
