@@ -13,6 +13,7 @@ _CELLS_FROM = {
 }
 _FEWEST_RELAXED_BLOCKS = 21  # With fewer, enumeration takes milliseconds.
 _MOST_RELAXED_BLOCKS = 512  # With more, one node outlasts a task.
+_MOST_NARROW_BLOCKS = 100
 
 
 def most_cell_axes(K: int, middle: int, order: int) -> int:
@@ -26,10 +27,11 @@ def most_separation_axes(K: int, middle: int) -> int:
     return min(K // 3, 15) if middle > 2 and K > 16 else 0
 
 
-def can_relax(K: int, order: int) -> bool:
-    return order == EUCLIDEAN and K <= _MOST_RELAXED_BLOCKS
+def can_relax(K: int, order: int, width: int) -> bool:
+    """Is the semidefinite search worth a trial? With many blocks in few dimensions it never wins."""
+    return order == EUCLIDEAN and K <= (_MOST_RELAXED_BLOCKS if 8 * width > K else _MOST_NARROW_BLOCKS)
 
 
 def relaxation_wins(K: int, middle: int, width: int) -> bool:
-    """Does the semidefinite search beat the subset search, on data that fill their `width` dimensions?"""
-    return K >= _FEWEST_RELAXED_BLOCKS and (middle > 2 or width >= max(17, 9 + K / 6))
+    """Does it beat the subset search, on data that fill their `width` dimensions? These are measured crossovers."""
+    return K >= _FEWEST_RELAXED_BLOCKS and width >= (6 if middle > 2 else max(17, 9 + K / 6))

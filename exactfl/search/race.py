@@ -1,7 +1,7 @@
 """Choosing between the semidefinite search and the others by measurement, where their crossovers depend on the data.
 
 A tree begins with the search that its size suggests. Each time its work doubles, a sample estimates what the other
-search would need for the whole tree. If that is below what has been spent already, the other one takes over.
+search would need for the whole tree. If that is well below what has been spent already, the other one takes over.
 So a wrong first choice costs a small multiple of the right one.
 """
 
@@ -19,6 +19,7 @@ from exactfl.search.tasks import Prover
 from exactfl.storage.hints import Unfinished
 
 FIRST_TRIAL = 2e8  # A sample costs about a twentieth of this.
+_DOUBT = 3  # A small sample of a lopsided tree usually falls short.
 _SOONER = 6  # Enumeration is sampled earlier, since it needs no more compiling.
 
 
@@ -42,7 +43,7 @@ class RacedSearch(CompleteSearch):
         spent = self.work - self._began
         if spent > self._trial_after and not (self.violations or self.exact_only):
             self._trial_after, rival = 2 * spent, self._make_prover(not self.relaxed)
-            if whole_work(rival, spent) < spent:
+            if whole_work(rival, spent / _DOUBT) < spent / _DOUBT:
                 self.pause()
                 self.prover, self.relaxed, self._began = rival, not self.relaxed, self.work
                 self._begin(rival.root)

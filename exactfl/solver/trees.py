@@ -58,13 +58,11 @@ class Trees:
         def make_prover(relaxed: bool) -> Prover:
             return Prover(checker, model, SUBSETS if relaxed else root, relaxed=relaxed)
 
-        if not (radius and can_relax(view.K, model.order)):
+        width, relaxed = len(frame.rows) if frame else model.width, run.relaxed
+        if not (radius and can_relax(view.K, model.order, width)):
             return CompleteSearch(make_prover(False), run.workers, self.known)
-        relaxed = run.relaxed
         if relaxed is None:
-            relaxed = root == SUBSETS and relaxation_wins(
-                view.K, view.middle, len(frame.rows) if frame else model.width
-            )
+            relaxed = root == SUBSETS and relaxation_wins(view.K, view.middle, width)
         return RacedSearch(make_prover, relaxed, run.workers, self.known)
 
     def grow(self, search: CompleteSearch, until: float = math.inf) -> bool:
