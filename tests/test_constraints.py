@@ -99,6 +99,14 @@ def test_every_way_to_solve_agrees(S, tmp_path):
         free.problem.solve(checkpoint=tmp_path / "proof")
 
 
+@pytest.mark.parametrize("seed", [328, 502, 670, 809, 816, 1068])
+def test_walls_that_floats_cannot_separate_are_solved(seed):
+    """These have columns in wild units, a thin or flat ellipsoid, or H exactly 0 along a null space."""
+    rng, trial = np.random.default_rng(seed), hard_problems.make_trial(seed, scale="plain" if seed % 2 else None)
+    constraints = constrained.constraints_for(constrained.SHAPES[rng.integers(9)], trial.X, rng)
+    assert hard_problems.fault(trial, hard_problems.solve(trial, constraints=constraints), brute=False) is None
+
+
 def test_a_wide_ball_leaves_the_span_of_the_blocks():
     X = np.random.default_rng(1).normal(size=(5, 40))
     for constraints in ([Bounds(0, INF)], [LinearConstraint(np.ones(40), 30, 30)]):
@@ -161,6 +169,12 @@ def test_labels_are_aligned_in_tuples_and_in_verify():
 def test_bad_constraints_are_refused(constraints, reason, S):
     with pytest.raises(InvalidArgument, match=reason):
         exactfl.solve(Y, S, 7, constraints=constraints)
+
+
+def test_a_conflict_among_many_rows_is_found():
+    A = np.random.default_rng(0).normal(size=(400, 12))
+    with pytest.raises(InvalidArgument, match="infeasible.*and 7 more"):
+        exactfl.solve(np.zeros((1, 12)), Ellipsoid.ball(12), 1, constraints=LinearConstraint(A, ub=-1))
 
 
 def test_constraints_that_limit_nothing_are_none():

@@ -60,8 +60,19 @@ class Region:
         normals = np.vstack([np.eye(geometry.d), constraints.matrix])[self.rows] * self.signs[:, None]
         self._factors = np.ldexp(1.0, -np.clip(np.frexp(np.abs(normals).max(axis=1))[1], -1000, 1000))
         self.normals = normals * self._factors[:, None]
-        sizes = np.abs(chart.lift).max(axis=0, initial=0.0)
-        self.scales = np.ldexp(1.0, np.frexp(np.where(sizes > 0, sizes, sizes.max() or 1.0))[1])  # Of each coordinate.
+        self.scales = np.ldexp(1.0, np.frexp(self._sizes())[1])
+
+    def _sizes(self) -> np.ndarray:
+        """How far each coordinate goes in a step of norm 1. One that S cannot see is matched to the rows that it is in."""
+        if self.geometry.rank == self.geometry.d:
+            return np.abs(self.chart.lift).max(axis=0)
+        norms, entries = self.geometry.column_norms, np.abs(self.constraints.matrix)
+        sizes = np.where(norms > 0, 1 / np.clip(norms, 1e-300, 1e300), 0.0)
+        for j in np.flatnonzero(sizes == 0):
+            ratios = (entries * sizes).max(axis=1) / entries[:, j]
+            ratios = ratios[(ratios > 0) & np.isfinite(ratios)]
+            sizes[j] = np.median(ratios) if len(ratios) else 1.0
+        return sizes
 
     def slacks(self, mu: np.ndarray) -> np.ndarray:
         """In rationals, and in the units of `normals`."""
@@ -73,6 +84,12 @@ class Region:
         mu[self.rows[bounds]] = exactly(self.sides[bounds])
         costs = np.where(self.chart.lift.any(axis=0), 1.0, 1e-9) / self.scales
         return repaired(self.constraints, mu, costs, self.columns)
+
+    def check_rows(self, mu: np.ndarray, rows: np.ndarray) -> None:
+        """Raise if these rows alone are infeasible."""
+        whole, kept = self.constraints, np.isin(np.arange(len(self.constraints.lower)), rows)
+        lower, upper = np.where(kept, whole.lower, -np.inf), np.where(kept, whole.upper, np.inf)
+        repaired(Constraints(whole.matrix * kept[len(mu) :, None], lower, upper), mu, 1 / self.scales, self.columns)
 
     @cached_property
     def _null_space(self) -> np.ndarray:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.backends.highs import Highs
 from exactfl.numerics.rationals import ZERO, exactly, exponent_of, floats, power_of_two
 from exactfl.numerics.simd import pad_rows
 from exactfl.solver.feasible.region import Region, unit_rows
 from exactfl.solver.master.projection import Projection
 
 _TOUCHING = 2.0**-46
+_FARTHEST = 1e12  # In multiples of the distance to the furthest wall that the point is past.
 _CHEAPER = 2.0**20  # So many times, a step that S cannot see.
 
 
@@ -46,6 +48,10 @@ def feasible_start(region: Region, mu: np.ndarray) -> np.ndarray:
     walls = Walls(region, mu, lift, unit)
     x = walls.nearest(np.zeros(len(lift)))
     moved = mu + np.ldexp(x @ lift, unit)
-    if not (np.abs(x).max(initial=0.0) < 1e12 and np.isfinite(moved).all()):
-        return region.feasible(mu, np.zeros(len(misses), bool))
-    return region.feasible(moved, walls.touched(x))
+    size = np.abs(x).max(initial=1.0)
+    if size < _FARTHEST and np.isfinite(moved).all() and (walls.normals @ x - walls.slacks).max() < 1e-9 * size:
+        return region.feasible(moved, walls.touched(x))
+    # Floats find no feasible point. Exact arithmetic confirms that far sooner on the few rows that they blame.
+    if answer := Highs().master(walls.normals, -np.minimum(walls.slacks, _FARTHEST), 1e9, np.inf):
+        region.check_rows(mu, region.rows[answer[1] > 0])
+    return region.feasible(mu, np.zeros(len(misses), bool))

@@ -113,7 +113,7 @@ class MinimumMaster:
                 continue
             if settled and (self.run.exact or not self.incumbent.is_close(view, level + scales.noise(view, level))):
                 view, level = refine(self.incumbent, cuts, view, self.bundle.support)
-                self.incumbent.offer_norms(view)
+                self.incumbent.offer_norms(view, exact=not level)
             return Proposal(view, level, self.highest_directions(), settled)
 
     def absorb(self, proposal: Proposal, violated: Violated) -> bool:

@@ -37,7 +37,12 @@ from exactfl.solver.run import Run
 
 def refine(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
     """A minimiser of the cuts near the view's point, and the model value there. It offers the lower bound."""
-    return (_by_newton if view.geometry.smooth else _by_exact_master)(incumbent, cuts, view, support)
+    if view.geometry.smooth:
+        view, level = _by_newton(incumbent, cuts, view, support)
+        # Only the exact master finds where nearly parallel walls meet, or a point on them at which H is exactly 0.
+        if not cuts.walls or (incumbent.lower.value and incumbent.is_close(view, max(level, cuts.level_at(view)))):
+            return view, level
+    return _by_exact_master(incumbent, cuts, view, support)
 
 
 def sharpen(cuts: Cuts, view: View, directions: np.ndarray, floor: Rational = ZERO) -> bool:
@@ -99,21 +104,20 @@ def _in_set(view: View, directions: np.ndarray) -> np.ndarray:
 
 
 def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tuple[np.ndarray, Rational, LowerBound]:
-    """For a polytope, the minimiser of the pool near the view's point, its value, and directions that prove it."""
+    """The minimiser of the pool near the view's point, its value, and directions that prove it."""
     geometry, unit, x = run.geometry, power_of_two(cuts.model.unit), cuts.locate(view.mu)
     reach = power_of_two(exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
     steps, walls = exact_steps(run, view, reach)
     axes, lift = _in_set(view, geometry.axes()), matrix_of(steps)
     onto = (lift * geometry.exact_map).transpose()
+    room = max(cuts.dimension + 1 - (len(walls.likely) if walls else 0), 1)  # For cuts, in the likely basis.
     rounded = [number for number in support.tolist() if number not in cuts.exact]
     sharpen(cuts, view, cuts.directions[rounded])
     while True:
         numbers = [*cuts.exact, *rounded]
         directions = np.vstack([_in_set(view, cuts.coefficients(np.array(numbers))), axes] if numbers else [axes])
         heights = np.array(exact_trimmed_means(view, directions), dtype=object)
-        likely = np.argsort(-heights[: len(cuts.exact)])[
-            : max(cuts.dimension + 1 - (len(walls.likely) if walls else 0), 1)
-        ].tolist()
+        likely = np.argsort(-heights[: len(cuts.exact)])[:room].tolist()
         optimum = exact_master(array_of(matrix_of(directions) * onto), heights, reach, likely, walls)
         mu = exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0]
         values = cuts.values(cuts.locate(mu))
@@ -122,7 +126,8 @@ def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tup
         missed = [number for number in near if rational(generous[number]) * unit > optimum.value]
         rounded += missed
         active = [numbers[i] for i in optimum.weights if len(cuts.exact) <= i < len(numbers)]
-        higher = sharpen(cuts, run.view(mu), cuts.directions[active + missed], optimum.value)
+        floor = optimum.value + (run.share(tuning.BUNDLE_SHARE, optimum.value) if geometry.smooth else ZERO)
+        higher = sharpen(cuts, run.view(mu), cuts.directions[active + missed], floor)
         if not higher and not missed:
             used = np.array([directions[i] * weight for i, weight in optimum.weights.items()])
             hoped = optimum.value * (1 - power_of_two(-50))
