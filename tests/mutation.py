@@ -7,12 +7,15 @@ from collections import Counter
 from functools import cache, lru_cache
 
 import brute_force
+import constrained
 import mutators
 import numpy as np
 import reference_checker
 from drafts import SAVED, Draft
+from scipy.optimize import LinearConstraint
 
 import exactfl
+from exactfl.certificate.format.constraints import same_constraints
 from exactfl.numerics.rationals import exactly, fraction
 
 # The reasons for which docs/certificate.md lets a checker refuse a true certificate.
@@ -70,6 +73,7 @@ def claims_of(certificate):
 
 def _same_problem(first, second):
     same_means = np.array_equal(first.block_means, second.block_means)
+    same_means &= same_constraints(first.constraints, second.constraints)
     return same_means and first.trim == second.trim and first.description.same_as(second.description)
 
 
@@ -88,7 +92,9 @@ def _for_brute_force(certificate):
     if (sizes > _FAR).sum() == 1 and certificate.trim:  # A trimmed outlier acts only through its direction.
         Y[np.abs(Y) > _FAR] *= _FAR / sizes.max()  # Its small entries still count along directions that miss the rest.
         tolerance = 1e-4
-    if kind == "facets":
+    if kind == "ball":
+        kind, matrix = "factor", np.eye(Y.shape[1])
+    elif kind == "facets":
         matrix = matrix / description.bounds[:, None]
     elif kind == "metric":
         values, vectors = np.linalg.eigh(matrix)
@@ -109,13 +115,25 @@ def _truth(problem, mu=None):
     return brute_force.minimum(*problem) if mu is None else brute_force.value(*problem, mu[0])
 
 
+def _least(problem, stated):
+    if stated is None:
+        return _truth(problem)
+    (Y, kind, matrix, trim), rows = problem, np.vstack([np.eye(stated.matrix.shape[1]), stated.matrix])
+    sides = np.concatenate([stated.lower, stated.upper])
+    if max(np.abs(rows).max(), np.abs(sides[np.isfinite(sides)]).max(initial=0)) > 1e3 or np.abs(Y).max() > 1e3:
+        raise RuntimeError("too wild for brute force")
+    return constrained.minimum(
+        np.array(Y), kind, np.array(matrix), trim, [LinearConstraint(rows, stated.lower, stated.upper)]
+    )
+
+
 def by_brute_force(certificate, claims):
     (minimum, points), tame = claims, _for_brute_force(certificate)
     if tame is None or any(abs(x) > 1e3 for mu, _, _ in points for x in mu):
         return "accepted, beyond brute force"
     problem, tolerance = tame
     try:
-        true = not minimum or minimum <= _truth(problem) + tolerance
+        true = not minimum or minimum <= _least(problem, certificate.constraints) + tolerance
         for mu, lower, upper in points:
             value = _truth(problem, _rounded(np.array([mu], float)))
             true &= lower <= value + tolerance and value - tolerance <= upper

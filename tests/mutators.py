@@ -25,7 +25,7 @@ from reference_checker import (
 FLOATS = (0.0, -0.0, 1.0, -1.0, 5e-324, 2.0**-1022, 1e-160, 1e160, 2.0**1000, 1.7e308, math.inf, -math.inf, math.nan)
 INTEGERS = (-1, 0, 1, 2, 3, 31, 32, 1075, 4400, 4401, -4400, 2**24, 2**31, 2**32 - 1, 2**63 - 1, -(2**63))
 NAMES = ("facets", "vertices", "factor", "metric", "finite", "norms", "members", "mirror", "nearby", "tree")
-NAMES += ("spectral",)
+NAMES += ("spectral", "ball")
 JUNK = (None, True, 1.0, math.nan, 2**64, "", "1/0", "1/-1", "A/1", "0x1/1", "1/1\n", [], [[]], {}, ["0/1"], [0])
 BYTES = b"\x00\x01\x7f\x80\xff0129af-/,:'\"()[]{} "
 

@@ -99,6 +99,7 @@ def test_every_way_to_solve_agrees(S, tmp_path):
         free.problem.solve(checkpoint=tmp_path / "proof")
 
 
+@pytest.mark.filterwarnings("ignore:.*nearly flat")
 @pytest.mark.parametrize("seed", [328, 502, 670, 809, 816, 1068])
 def test_walls_that_floats_cannot_separate_are_solved(seed):
     """These have columns in wild units, a thin or flat ellipsoid, or H exactly 0 along a null space."""
@@ -173,7 +174,7 @@ def test_bad_constraints_are_refused(constraints, reason, S):
 
 def test_a_conflict_among_many_rows_is_found():
     A = np.random.default_rng(0).normal(size=(400, 12))
-    with pytest.raises(InvalidArgument, match="infeasible.*and 7 more"):
+    with pytest.raises(InvalidArgument, match=r"infeasible.*and 7 more"):
         exactfl.solve(np.zeros((1, 12)), Ellipsoid.ball(12), 1, constraints=LinearConstraint(A, ub=-1))
 
 

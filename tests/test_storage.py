@@ -77,7 +77,8 @@ def spilled(monkeypatch, tmp_path):
 @pytest.mark.parametrize("passed", [lambda c: c, copy.deepcopy, lambda c: pickle.loads(pickle.dumps(c))])
 @pytest.mark.parametrize("name", SAVED)
 def test_a_round_trip_changes_nothing(name, passed, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_LISTED", 0 if "pooled" in name else math.inf)
+    if "pooled" in name or Draft.load(SAVED[name]).claim["version"] == 1:
+        monkeypatch.setattr(writer, "MOST_LISTED", 0 if "pooled" in name else math.inf)
     certificate = passed(Certificate.load(SAVED[name]))
     exactfl.verify(certificate, threads=1)
     certificate.save(tmp_path / "proof")

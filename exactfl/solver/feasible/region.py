@@ -63,7 +63,7 @@ class Region:
         self.scales = np.ldexp(1.0, np.frexp(self._sizes())[1])
 
     def _sizes(self) -> np.ndarray:
-        """How far each coordinate goes in a step of norm 1. One that S cannot see is matched to the rows that it is in."""
+        """How far each coordinate goes in a step of norm 1. One that S cannot see is matched to its rows."""
         if self.geometry.rank == self.geometry.d:
             return np.abs(self.chart.lift).max(axis=0)
         norms, entries = self.geometry.column_norms, np.abs(self.constraints.matrix)
