@@ -168,6 +168,73 @@ def test_a_point_reaches_the_solve_as_its_start(run, monkeypatch, text, option):
     assert starts == [[0.5, -1]]
 
 
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [
+        ("--limits", "3,inf\n-inf,inf"),
+        ("--limits", "name,lower,upper\na,3,Inf"),
+        ("--limits", '"","upper","lower"\n"b",Inf,-Inf\n"a",Inf,3'),
+        ("--limits", ",0,1\n0,3,inf\n1,-inf,inf"),
+        ("--limits-header --limits", "0,1\n3,inf\n-inf,inf"),
+        ("--constraints", "2,0,6,inf"),
+        ("--constraints", "b,a,lb,ub\n0,-1,-inf,-3"),
+        ("--constraints", "rule,Lower,a,Upper\nfloor,3,1,inf"),
+    ],
+)
+def test_constraints_are_read_from_files(run, option, text):
+    """The axes separate the coordinates, so H is the larger distance from a median."""
+    Path("rules.csv").write_text(text)
+    problem = f"--K 7 --set axes {option} rules.csv"
+    report = run(f"solve data.csv {problem} --certificate proof.npz")
+    assert (report["mu"][0], report["upper"]) == pytest.approx((3, 3 - np.median(Y[:, 0])))
+    assert run(f"verify proof.npz --data data.csv {problem}")["constraints"] == report["constraints"] == 1
+
+
+def test_a_limit_on_x1_is_on_that_column_alone(run):
+    pd.DataFrame(Y, columns=["x2", "x1"]).to_csv("data.csv", index=False)
+    Path("limits.csv").write_text("name,lower,upper\nx1,5,5")
+    report = run(f"{SOLVE} --set box --limits limits.csv")
+    assert report["mu"][1] == 5 and report["constraints"] == 1
+
+
+def test_constraints_are_shown_checked_and_audited(run):
+    Path("limits.csv").write_text("0,1")
+    Path("sum.csv").write_text("1,1,1,1")
+    rules = "--limits limits.csv --constraints sum.csv"
+    mu = run(f"{SOLVE} --set box {rules} --certificate proof.npz")["mu"]
+    assert min(mu) >= 0 and sum(mu) == pytest.approx(1)
+    claim = run("verify proof.npz --data data.csv")
+    assert claim["constraints"] == 3 and "constraints" in claim["warnings"][0]
+    assert not run(f"verify proof.npz --data data.csv --K 7 {rules}")["warnings"]
+    for fewer in ("", "--limits limits.csv"):
+        assert "other constraints" in run(f"verify proof.npz --data data.csv --K 7 {fewer}", code=4)["error"]
+    assert "--data" in run(f"verify proof.npz {rules}", code=2)["error"]
+    Path("points.csv").write_text("0.5,0.5\n1.25,-0.25")
+    found = run("audit proof.npz points.csv")["estimates"]
+    assert [(entry["feasible"], entry["violation"]) for entry in found] == [(True, 0), (False, 0.25)]
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "cause"),
+    [
+        ("--limits", "lower,upper\n0,\n0,1", "missing"),
+        ("--limits", "lower,upper\n0,\n0,", "Write -inf or inf"),
+        ("--limits", "name,lower,upper\nc,0,1", "no such"),
+        ("--limits", "name,lower,upper\na,0,1\na,0,2", "twice"),
+        ("--limits", "1,2\n1,2\n1,2", "3 coordinates"),
+        ("--limits", "1,1,0,2", "two columns"),
+        ("--limits", "2,1", "infeasible"),
+        ("--constraints", "a,b,sense,rhs\n1,1,<=,1", "lower and upper"),
+        ("--constraints", "1,1,1", "1 coordinates"),
+        ("--constraints", "1,inf,0,1", "finite"),
+        ("--constraints", "1,1,2,inf\n1,1,-inf,1", "infeasible"),
+    ],
+)
+def test_bad_constraints(run, option, text, cause):
+    Path("rules.csv").write_text(text)
+    assert cause in run(f"{SOLVE} --set box {option} rules.csv", code=2)["error"]
+
+
 def test_invalid_certificates(run):
     run(f"{SOLVE} --set box --certificate proof.npz")
     np.save("other.npy", Y + 1)

@@ -90,13 +90,17 @@ def _add_problem(command: ArgumentParser, title: str, needs_set: bool) -> None:
     group.add_argument("--bounds", type=Path, metavar="FILE", help="b for --facets, one for each row (default: 1)")
     group.add_argument("--rank", type=int, metavar="R", help="the rank of a set that is flat up to rounding")
 
+    group = command.add_argument_group("constraints on the mean, with -inf or inf where there is no limit")
+    group.add_argument("--limits", type=Path, metavar="FILE", help="lower and upper, for all coordinates or for each")
+    group.add_argument("--constraints", type=Path, metavar="FILE", help="rows of coefficients, then lower and upper")
+
     group = command.add_argument_group(
         "reading the data",
         "All but --drop-incomplete have twins for every other file, such as --set-header, --no-set-header, "
         "--bounds-skip-lines and --start-columns.",
     )
     group.add_argument("--drop-incomplete", action="store_true", help="drop rows with missing values, and count them")
-    for prefix in ("", "set-", "bounds-"):
+    for prefix in ("", "set-", "bounds-", "limits-", "constraints-"):
         _add_layout(group, prefix)
 
 

@@ -10,9 +10,11 @@ import exactfl
 from exactfl.analysis.subject import check_data_and_set
 from exactfl.analysis.verification import claim_of
 from exactfl.certificate.format.objectives import TRIMS, objective_of
+from exactfl.cli.constraints import read_constraints
 from exactfl.cli.inputs import read_data, read_estimates, read_set, read_start
 from exactfl.cli.output import Report
 from exactfl.cli.tables import FileMatrix
+from exactfl.errors import warn
 from exactfl.sets import SymmetricSet, from_description
 
 
@@ -32,6 +34,7 @@ def solve(options: Namespace) -> Report:
         {"status": result.status, "columns": table.names}
         | _pick(result, "mu", "lower", "upper", "gap", "exact_mu", "exact_value")
         | _pick(problem, "objective", "N", "K", "trim")
+        | _constraints(problem)
         | {"dropped": table.dropped, "set": problem.S.description.kind, "seconds": round(result.statistics.seconds, 3)}
         | _save(result.certificate, options)
     )
@@ -50,10 +53,14 @@ def verify(options: Namespace) -> Report:
             check_data_and_set(certificate, X, None)  # Other columns make the proof invalid, and are no bad input.
         own_set = from_description(certificate.description, certificate.columns) if S is None else S
         subject = {"problem": _problem(options, table, own_set)}
+    elif options.limits or options.constraints:
+        raise exactfl.InvalidArgument("--limits and --constraints go with --data, and with --K or --blocks.")
     elif options.objective:
         _check_objective(certificate, options.objective)
     checker: Any = "reference" if options.reference else "compiled"
     claim = exactfl.verify(certificate, **subject, checker=checker, threads=options.threads)
+    if claim.constraints and "problem" not in subject:
+        warn("The minimum is under constraints that the proof chose. To check them, give --data, --K and their files.")
     rational = claim.exact_value is not None or claim.exact_mu != tuple(claim.mu.tolist())
     return (
         {"status": "valid", "about": claim.about, "columns": claim.columns and list(map(str, claim.columns))}
@@ -62,6 +69,7 @@ def verify(options: Namespace) -> Report:
         | {"exact_mu": claim.exact_mu if rational else None, "exact_value": claim.exact_value}
         | {"objective": options.objective or claim.objective, "K": len(claim.block_means)}
         | _pick(claim, "trim", "smallest_block", "largest_block")
+        | _constraints(claim)
         | {"set": certificate.description.kind, "data_checked": X is not None, "set_checked": S is not None}
         | {"blocks_checked": "problem" in subject, "dropped": table.dropped if table else None}
         | _estimates(claim)
@@ -76,17 +84,23 @@ def audit(options: Namespace) -> Report:
     settings = _pick(options, "tol", "time_limit", "threads", "search")
     found = _so_far(lambda: exactfl.audit(certificate, estimates, **settings))
     claim = claim_of(found.certificate)
+    feasible = ["feasible"] if claim.constraints else []
     return (
         {"status": found.status, "columns": names}
         | _pick(claim, "mu", "lower", "upper", "objective", "smallest_block", "largest_block")
-        | _estimates(claim, status=found.statuses, **_pick(found, "excess_estimate", "relative_estimate"))
+        | _constraints(claim)
+        | _estimates(claim, status=found.statuses, **_pick(found, "excess_estimate", "relative_estimate", *feasible))
         | _save(found.certificate, options)
     )
 
 
 def _problem(options: Namespace, table: FileMatrix, S: SymmetricSet) -> exactfl.Problem:
     objective, seed = options.objective or "median", options.seed or 0
-    return exactfl.Problem(table.labelled(), S, options.K, objective=objective, blocks=table.blocks, rng=seed)
+    names = table.names or (None if S.labels is None else list(map(str, S.labels)))
+    constraints = read_constraints(options, table.values.shape[1], names) or None
+    return exactfl.Problem(
+        table.labelled(), S, options.K, objective=objective, blocks=table.blocks, rng=seed, constraints=constraints
+    )
 
 
 def _check_objective(certificate: exactfl.Certificate, objective: str) -> None:
@@ -116,9 +130,13 @@ def _save(certificate: exactfl.Certificate, options: Namespace) -> Report:
     return {"certificate": str(options.certificate)}
 
 
+def _constraints(subject: exactfl.Problem | exactfl.Claim) -> Report:
+    return {"constraints": subject.constraints.count if subject.constraints else 0}
+
+
 def _estimates(claim: exactfl.Claim, **more: Any) -> Report:
     names = [f"{bound}_{end}" for bound in ("excess", "relative", "value") for end in ("lower", "upper")]
-    columns = {"mu": claim.audited} | _pick(claim, *names) | more
+    columns = {"mu": claim.audited} | _pick(claim, *names, *(["violation"] if claim.constraints else [])) | more
     return {"estimates": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]}
 
 

@@ -29,7 +29,7 @@ SET_FILES = {
     "metric": "Q, for the ellipsoid whose squared norm is x'Qx",
     "finite": "V, for its rows and their negatives, without their hull",
 }
-SIDE_FILES = ("bounds", "start")  # Each has its own copy of the options for reading a table.
+SIDE_FILES = ("bounds", "start", "limits", "constraints")  # Each has its own options for reading a table.
 _ZIP_MAGIC = b"PK\x03\x04"
 _DEFAULT_NAME = re.compile(r"(?:V|X|x|Var|Column)?(\d+)")  # As R, Julia and MATLAB number rows and columns.
 
@@ -39,10 +39,10 @@ def read_data(options: Namespace) -> FileMatrix | None:
     if options.seed is not None and options.K is None and options.blocks is None:
         raise InvalidArgument("--seed goes with --K.")
     if options.data is None:
-        if options.K is not None or options.blocks or options.drop_incomplete or _layout(options) != Layout():
+        if options.K is not None or options.blocks or options.drop_incomplete or layout_of(options) != Layout():
             raise InvalidArgument("--K, --blocks and the options for reading the data go with --data.")
         return None
-    return read_table(options.data, _layout(options), blocks=options.blocks, drop=options.drop_incomplete)
+    return read_table(options.data, layout_of(options), blocks=options.blocks, drop=options.drop_incomplete)
 
 
 def read_set(options: Namespace, d: int, names: Sequence[str] | None) -> SymmetricSet | None:
@@ -50,15 +50,15 @@ def read_set(options: Namespace, d: int, names: Sequence[str] | None) -> Symmetr
     kind = next((kind for kind in SET_FILES if getattr(options, kind)), None)
     if options.bounds and not options.facets:
         raise InvalidArgument("--bounds goes with --facets.")
-    if kind is None and (options.rank is not None or _layout(options, "set-") != Layout("set-")):
+    if kind is None and (options.rank is not None or layout_of(options, "set-") != Layout("set-")):
         raise InvalidArgument("--rank and the --set-… options go with a set that is read from a file.")
     if options.set:
         return NAMED_SETS[options.set](d)
     if kind is None:
         return None
     path = getattr(options, kind)
-    table = read_table(path, _layout(options, "set-"))
-    columns, rows = _own_names(table.names, names), _own_names(table.row_names, names)
+    table = read_table(path, layout_of(options, "set-"))
+    columns, rows = own_names(table.names, names), own_names(table.row_names, names)
     if kind == "factor" and rows is None and columns and set(columns) == set(names or ()):
         raise InvalidArgument(f"The rows of --factor are the coordinates, but {path} has their names on its columns.")
     matrix = FileMatrix(table.values, columns).labelled(rows if kind in ("factor", "metric") else None)
@@ -78,7 +78,7 @@ def read_set(options: Namespace, d: int, names: Sequence[str] | None) -> Symmetr
 
 def read_estimates(options: Namespace, d: int, names: Sequence[str] | None) -> Any:
     """An estimate in each row."""
-    return _read_points(options.estimates, _layout(options), d, names).labelled()
+    return _read_points(options.estimates, layout_of(options), d, names).labelled()
 
 
 def read_start(options: Namespace, d: int, names: Sequence[str] | None) -> Any:
@@ -90,7 +90,7 @@ def read_start(options: Namespace, d: int, names: Sequence[str] | None) -> Any:
     with options.start.open("rb") as stream:
         if stream.read(len(JOURNAL_MAGIC)).startswith((JOURNAL_MAGIC, _ZIP_MAGIC)):
             return options.start
-    points = _read_points(options.start, _layout(options, "start-"), d, names)
+    points = _read_points(options.start, layout_of(options, "start-"), d, names)
     if len(points.values) > 1:
         raise InvalidArgument(f"{options.start} has {len(points.values)} points, but --start takes one.")
     return points.values[0] if points.names is None else points.labelled().iloc[0]
@@ -99,7 +99,11 @@ def read_start(options: Namespace, d: int, names: Sequence[str] | None) -> Any:
 def check_files(options: Namespace) -> None:
     """Refuse, before any work, options for a file that is not given, and outputs that cannot or must not be written."""
     for name in SIDE_FILES:
-        if hasattr(options, name) and not getattr(options, name) and _layout(options, f"{name}-") != Layout(f"{name}-"):
+        if (
+            hasattr(options, name)
+            and not getattr(options, name)
+            and layout_of(options, f"{name}-") != Layout(f"{name}-")
+        ):
             raise InvalidArgument(f"The --{name}-… options go with --{name}.")
     paths = {name: path for name, path in vars(options).items() if isinstance(path, Path)}
     for output in [name for name in ("certificate", "checkpoint") if name in paths]:
@@ -119,24 +123,24 @@ def _read_points(path: Path, layout: Layout, d: int, names: Sequence[str] | None
         values, labels = values.T, table.row_names
     if values.shape[1] != d:
         raise InvalidArgument(f"{path} has {len(values)} rows of {values.shape[1]} numbers, but an estimate has {d}.")
-    return FileMatrix(values, _own_names(labels, names) if d > 1 else None)
+    return FileMatrix(values, own_names(labels, names) if d > 1 else None)
 
 
-def _layout(options: Namespace, prefix: str = "") -> Layout:
+def layout_of(options: Namespace, prefix: str = "") -> Layout:
     return Layout(prefix, *(getattr(options, prefix.replace("-", "_") + field.name) for field in fields(Layout)[1:]))
 
 
 def _read_bounds(options: Namespace, facets: Sequence[str] | None) -> Any:
     """A row or a column of bounds, matched to the facets by name if both have names."""
-    table = read_table(options.bounds, _layout(options, "bounds-"))
-    labels = _own_names(table.row_names if table.values.shape[1] == 1 else table.names, facets)
+    table = read_table(options.bounds, layout_of(options, "bounds-"))
+    labels = own_names(table.row_names if table.values.shape[1] == 1 else table.names, facets)
     order = matching_order(labels, facets, str(options.bounds)) if 1 in table.values.shape else None
     return table.values.squeeze() if order is None else table.values.ravel()[order]
 
 
-def _own_names(labels: Sequence[str] | None, names: Sequence[str] | None) -> Sequence[str] | None:
+def own_names(labels: Sequence[str] | None, names: Sequence[str] | None) -> Sequence[str] | None:
     """The labels, unless they only number the coordinates and are not the data's own names."""
-    if labels is None or set(labels) == set(names or ()):
+    if labels is None or set(labels) <= set(names or ()):
         return labels if labels is None else list(labels)
     numbers = [int(match[1]) if (match := _DEFAULT_NAME.fullmatch(label)) else None for label in labels]
     counting = any(numbers == list(range(first, first + len(labels))) for first in (0, 1))

@@ -47,7 +47,13 @@ class FileMatrix:
 
 
 def read_table(
-    path: Path, layout: Layout, *, blocks: str | None = None, drop: bool | None = None, expected: Sequence[str] = ()
+    path: Path,
+    layout: Layout,
+    *,
+    blocks: str | None = None,
+    drop: bool | None = None,
+    expected: Sequence[str] = (),
+    infinite: bool = False,
 ) -> FileMatrix:
     """Read a text table, or map a .npy file.
 
@@ -55,6 +61,7 @@ def read_table(
         blocks: The column of block labels, which may be text.
         drop: For observations, whether to drop incomplete rows. None for any other file, which must be whole.
         expected: Names to take in place of all columns, if the file has every one of them.
+        infinite: Whether a value may be infinite.
     """
     if path.suffix.lower() == ".npy":
         return _read_array(path, layout, blocks, bool(drop))
@@ -69,7 +76,8 @@ def read_table(
     for at in set(aside) & set(taken):
         _check_row_names(table, cells[at], at, named=bool(names[at]))
     numbers = _numeric_columns(table, {at: cells[at] for at in taken if at not in aside})
-    incomplete = _incomplete_rows(table, cells, numbers, label, drop)
+    faults = {at: np.isnan(column) if infinite else ~np.isfinite(column) for at, column in numbers.items()}
+    incomplete = _incomplete_rows(table, cells, faults, label, drop)
     words = {at: column for at, column in enumerate(cells) if column.dtype == object and at not in numbers}
     if drop is not None:
         _check_observations(table, words, numbers)
@@ -140,10 +148,9 @@ def _numeric_columns(table: TextTable, cells: dict[int, np.ndarray]) -> dict[int
 
 
 def _incomplete_rows(
-    table: TextTable, cells: list[np.ndarray], numbers: dict[int, np.ndarray], label: int | None, drop: bool | None
+    table: TextTable, cells: list[np.ndarray], faults: dict[int, np.ndarray], label: int | None, drop: bool | None
 ) -> np.ndarray:
-    """Refuse any cell that is no finite number, but for missing values where their rows are to be dropped."""
-    faults = {at: ~np.isfinite(column) for at, column in numbers.items()}
+    """Refuse each column's faulty cells, but for missing values where their rows are to be dropped."""
     if label is not None:
         faults[label] = _are_missing(cells[label])
     for at, faulty in faults.items():
