@@ -42,6 +42,7 @@ nav:
   - Examples:
       - examples/verify-your-heuristic.md
       - examples/choose-a-norm.md
+      - examples/portfolios.md
       - examples/robust-aggregation.md
   - How it works:
       - method.md
