@@ -124,3 +124,14 @@ def test_limits():
         Ellipsoid.ball(4_000_001)
     with pytest.raises(InvalidArgument, match=r"K·d.* 101,000,000, past the limit of 100,000,000"):
         Problem(np.broadcast_to(0.0, (101, 10**6)), Ellipsoid.ball(10**6), 101)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("size", [1e18, 1e100])
+def test_huge_copies_need_no_rationals(objective, size, monkeypatch):
+    """Exact arithmetic on rows this long would take minutes."""
+    monkeypatch.setattr("exactfl.search.subsets.exact.ExactSearch.prove", None)
+    X = G(21).normal(size=(21, 4000)) * G(1).uniform(0.7, 1.3, (21, 1))
+    X[:5] = size
+    result = exactfl.solve(X, Ellipsoid.ball(4000), 21, objective=objective)
+    assert result.status == "optimal" and np.linalg.norm(result.mu) < 50

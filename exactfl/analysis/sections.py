@@ -135,7 +135,7 @@ class _End:
     def confirm(self, point: np.ndarray) -> None:
         """Branch and bound proves the point to be in the level set, within the tolerance, or gives a cut."""
         run, model = self.run, self.whole.model
-        incumbent, status, _ = bound_value(run, point, model.to_native(self.known))
+        incumbent, status, _ = bound_value(run, point, model.as_hints(self.known))
         view, upper, lower = incumbent.view, incumbent.upper.value, incumbent.lower
         noise = 2 * scales.rounding(view) + 8 * scales.noise(view, scales.spread(view))
         if upper <= self.level * (1 + rational(run.options.tol)) + noise:

@@ -54,6 +54,19 @@ class Model:
     def to_native(self, directions: np.ndarray) -> np.ndarray:
         return directions if self.basis is None else directions @ self.basis.T
 
+    def as_hints(self, directions: np.ndarray) -> np.ndarray:
+        """`to_native` for directions that only guide a search, from the best down. Of very long ones, few are kept."""
+        most = len(directions) if self.basis is None else max(tuning.HINT_ENTRIES // len(self.basis), 4)
+        return self.to_native(directions[:most])
+
+    def from_model(self, other: Model, directions: np.ndarray) -> np.ndarray:
+        """Another model's directions, without the long rows between."""
+        return (
+            directions
+            if other.basis is None and self.basis is None
+            else directions @ self.from_native(other.to_native(np.eye(other.width)))
+        )
+
     def from_native(self, directions: np.ndarray) -> np.ndarray:
         return directions if self.basis is None else directions @ self.basis
 

@@ -90,7 +90,7 @@ class Prover:
         if not violated.any():
             return None
         value = self.model.value_of(min(float(values[violated].max()), 1e300))
-        return Violation(value, list(self.model.to_native(directions[np.argsort(-values)[: violated.sum()]])))
+        return Violation(value, list(self.model.as_hints(directions[np.argsort(-values)[: violated.sum()]])))
 
     def climb_from(self, suspects: np.ndarray) -> Violation | None:
         found = local_maxima(self.model.arrays, suspects, budget=_CLIMB_BUDGET)

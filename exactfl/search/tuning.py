@@ -40,3 +40,4 @@ REMEMBERED_MARKS = 128  # The handovers that a later cell may refer to.
 # A cell is handed over when so few blocks for each axis are in doubt, and it is no wider than this.
 HANDOVER_DOUBT, HANDOVER_WIDTH = 0.7, 2.0**-5
 DOUBT_GROWTH = 0.3  # More is allowed in narrower cells, since blocks that tie never leave doubt.
+HINT_ENTRIES = 1 << 22  # Of the directions that one search hands to the next, in the data's own dimension.

@@ -114,7 +114,7 @@ class ApproximateMinimum(_Stages):
     def hints(self) -> Hints:
         """The descent's best point and its highest cuts there."""
         most = min(6 * self.cuts.dimension + 10, tuning.MOST_BATCH_CUTS)
-        return Hints(floats(self.point.mu), self.model.to_native(self.descent.highest_directions(most)))
+        return Hints(floats(self.point.mu), self.model.as_hints(self.descent.highest_directions(most)))
 
 
 class ApproximateValue(_Stages):
@@ -134,7 +134,7 @@ class ApproximateValue(_Stages):
 
     def highest_directions(self) -> np.ndarray:
         pool = self.ascent.pool
-        return self.model.to_native(pool.directions[pool.highest(self._here, tuning.KEPT_DIRECTIONS)])
+        return self.model.as_hints(pool.directions[pool.highest(self._here, tuning.KEPT_DIRECTIONS)])
 
     def _offer(self, budget: float, headroom: float) -> float:
         if (level := self.ascent.pool.level(self._here)) > 0:

@@ -39,14 +39,14 @@ class MinimumMaster:
         too_large = self.incumbent.lower.value > 0 and scales.choose_unit(view, value) < old.model.unit - 16
         if too_small or too_large:
             bundle = self.bundle = self._bundle_at(view, value)
-            known = bundle.model.from_native(old.model.to_native(old.directions))
+            known = bundle.model.from_model(old.model, old.directions)
             bundle.climb(bundle.x, np.vstack([bundle.cuts.axes, known]), ascend=False)
             bundle.cuts.add_exact(list(old.exact.values()))
         return too_small or too_large
 
     def highest_directions(self) -> np.ndarray:
         """In normalised coordinates, from the highest at the present point down."""
-        return self.bundle.model.to_native(self.bundle.highest_directions())
+        return self.bundle.model.as_hints(self.bundle.highest_directions())
 
     def centre(self) -> np.ndarray:
         return floats(self.bundle.cuts.point_of(self.bundle.x, rounded=True))

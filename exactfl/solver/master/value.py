@@ -81,7 +81,7 @@ class ValueMaster:
         model, directions, values = peaks(self.run, view, self.level, self.known, effort)
         starts: list[tuple] = [(model.from_native(geometry.native_of(row[None]))[0], row) for row in exact[:1]]
         if len(values) and 0 < values[0] < np.inf:
-            self.level, self.known = model.value_of(float(values[0])), model.to_native(directions)
+            self.level, self.known = model.value_of(float(values[0])), model.as_hints(directions)
             hoped = self.level - self.run.share(1 / 4, self.level) + scales.noise(view, self.level)
             proved = self._offer(geometry.coefficients_of(self.known[:1])[0], hoped)
             if proved < hoped and hoped > self.incumbent.zero_at(view, hoped):
