@@ -22,8 +22,7 @@ KEPT_DIRECTIONS = 64
 JOBS_AT_ONCE = 8
 
 # The bundle method.
-SHORTEST_STEP, LONGEST_STEP = 1e-3, 64.0
-VALLEY_STEP = 16.0  # From this step size on, a lack of progress means a valley and not a poor model.
+SHORTEST_STEP, LONGEST_STEP = 1e-3, 1e6  # Long steps cross the valleys that outliers barely tilt.
 MOST_STEPS, MOST_MASTER_STEPS = 3000, 300
 
 # Rationals.

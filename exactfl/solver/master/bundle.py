@@ -20,7 +20,7 @@ from exactfl.search.tuning import SLICE
 from exactfl.search.wide import search_widely
 from exactfl.solver import tuning
 from exactfl.solver.master.cuts import Cuts
-from exactfl.solver.master.steps import ProximalSteps, Step, valley_move
+from exactfl.solver.master.steps import ProximalSteps, Step
 from exactfl.solver.run import Run
 
 
@@ -147,12 +147,7 @@ class Bundle:
             patience = 15 if progress.least_shortfall < 1e-5 * level + 64 * self.noise else 100
             if not shortfall > tolerance * level + self.noise / 2 or progress.idle > patience:
                 return
-            trial = self.x + step.move
-            if self._step_size > tuning.VALLEY_STEP and progress.idle > 1:
-                trial = trial + valley_move(
-                    cuts.slopes, cuts.values(trial), step, self._hessian, level, self.normals, self.gaps(trial)
-                )
-            misses = 0 if self._try(trial) else misses + 1
+            misses = 0 if self._try(self.x + step.move) else misses + 1
             if misses > 1:  # One miss is normal: its cuts correct the next step.
                 self._step_size = max(self._step_size / 2, tuning.SHORTEST_STEP)
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.solver import tuning
 from exactfl.solver.master.projection import Projection
 
 
@@ -55,33 +54,3 @@ class ProximalSteps:
         total, used = weights[~is_wall].sum(), (weights > 0) & ~is_wall
         pushes[support[is_wall]] = weights[is_wall] / total
         return Step(move * level, support[used] - len(gaps), weights[used] / total, pushes)
-
-
-def valley_move(
-    slopes: np.ndarray,
-    values: np.ndarray,
-    step: Step,
-    hessian: np.ndarray | None,
-    level: float,
-    normals: np.ndarray,
-    gaps: np.ndarray,
-) -> np.ndarray:
-    """Go on along the active cuts' ridge while the model falls. Longer proximal steps would lose their digits."""
-    active = slopes[step.support]
-    _, sizes, axes = np.linalg.svd(np.vstack([active - active[0], normals[step.pushes > 0]]))
-    ridge = axes[(sizes > 1e-6).sum() :]
-    gradient, longest = ridge @ (step.weights @ active), np.inf
-    if hessian is not None and len(ridge):  # Newton's step, along the axes that barely bend.
-        bends, turns = np.linalg.eigh(ridge @ hessian @ ridge.T * level)
-        gradient = turns @ (gradient @ turns * (bends < 1 / tuning.VALLEY_STEP) / np.maximum(bends, 1e-14))
-        longest = level
-    move = -gradient @ ridge
-    if not move.any():
-        return move
-    rates = normals @ move
-    blocking = rates > 1e-14 * np.abs(move).max()
-    longest = (gaps[blocking] / rates[blocking]).min(initial=longest)
-    lengths = min(4 * level / np.abs(move).max(), longest) * np.append(0.0, 0.5 ** np.arange(24.0))
-    levels = (values[:, None] + np.outer(slopes @ move, lengths)).max(axis=0)
-    best = np.argmin(levels)
-    return move * (lengths[best] if levels[best] < levels[0] - 2.0**-48 * level else 0.0)
