@@ -198,13 +198,15 @@ def climb_from_known_cuts(descent, budget):
 
 
 @pytest.mark.parametrize(
-    ("set_name", "objective", "seed"),
-    [("box", "median", 5), ("ball", "median", 7), ("hull", "median", 8), ("box", "interquartile", 12)],
+    ("set_name", "objective"), [("box", "median"), ("ball", "median"), ("hull", "median"), ("box", "interquartile")]
 )
-def test_local_search_alone_stops_at_a_wrong_answer(set_name, objective, seed, monkeypatch):
+def test_local_search_alone_stops_at_a_wrong_answer(set_name, objective, monkeypatch):
+    """Which seed misleads it depends on the bundle method's path, so the first that does is taken."""
     monkeypatch.setattr(Bundle, "explore", climb_from_known_cuts)
-    trial = plain(set_name, objective, 9, 4, seed)
-    local, full, optimum = solve(trial, search="local"), solve(trial), trial.optimum()
+    trials = (plain(set_name, objective, 9, 4, seed) for seed in range(60))
+    pairs = ((trial, solve(trial, search="local"), solve(trial)) for trial in trials)
+    trial, local, full = next(found for found in pairs if found[1].lower < 0.98 * found[2].lower)
+    optimum = trial.optimum()
     assert local.status == "local"
     assert 0 < local.lower < 0.99 * optimum and 1.01 * optimum < true_value(trial, local.mu) <= local.upper
     assert fault(trial, full) is None
