@@ -39,6 +39,7 @@ class Original:
         self.content, self.draft = path.read_bytes(), Draft.load(path)
         self.members, self.claims = self.draft.members(), reference_checker.check(path)
         self.certificate = exactfl.verify(path, threads=1).certificate
+        self.weight = 1000 / max(self.certificate.proof_bytes, 1000)  # The reference checker is slow on long proofs.
 
 
 @cache
@@ -49,7 +50,7 @@ def originals():
 def mutant(seed, number):
     """The original, the mutator's name and the mutated file."""
     rng = random.Random(f"{seed} {number}")
-    original = rng.choice(originals())
+    (original,) = rng.choices(originals(), [original.weight for original in originals()])
     if (share := rng.random()) < 0.12:
         return original, "file_bytes", mutators.file_bytes(original.content, rng)
     if share < 0.24:

@@ -119,17 +119,18 @@ class MinimumMaster:
     def absorb(self, proposal: Proposal, violated: Violated) -> bool:
         view, level = proposal.view, proposal.level
         self._rescale(view, violated.value)
-        cuts = self.bundle.cuts
+        cuts, before = self.bundle.cuts, self.bundle.cuts.count
         cuts.add_exact(violated.exact)
+        is_new = cuts.count > before
         if not violated.directions:  # More search in floats would be no help.
-            return True
+            return is_new
         self.effort = max(
             min(3 * self.effort, 4 * self._first_effort + violated.work), self.effort, 0.3 * violated.work
         )
         directions = cuts.model.from_native(np.array(violated.directions))
         self.bundle.climb(cuts.locate(view.mu), directions, ascend=False)
         is_clear = cuts.level_at(view) > level + scales.noise(view, level)  # Rounding beside huge blocks may hide it.
-        return is_clear or sharpen(cuts, view, directions[:4], level) or bool(violated.exact)
+        return is_clear or sharpen(cuts, view, directions[:4], level) or is_new
 
     def _offer(self) -> View:
         """Prove the lower bound of the bundle's weights, and a first upper one at its point."""

@@ -40,7 +40,7 @@ def refine(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) ->
     if view.geometry.smooth:
         view, level = _by_newton(incumbent, cuts, view, support)
         # Only the exact master finds where nearly parallel walls meet, or a point on them at which H is exactly 0.
-        if not cuts.walls or (incumbent.lower.value and incumbent.is_close(view, max(level, cuts.level_at(view)))):
+        if not cuts.walls or (incumbent.lower.value and incumbent.is_close(view, level)):
             return view, level
     return _by_exact_master(incumbent, cuts, view, support)
 
@@ -178,11 +178,14 @@ def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray
             view = run.view(centred.point_of(bundle.x, rounded=False))
             if len(bundle.support) and bundle.level > bundle.noise:
                 incumbent.offer_lower(view, bundle.witness())
-            level = centred.model.value_of(bundle.level + bundle.noise)
+            active = distinct(bundle.support, centred.highest(bundle.x, 2 * centred.dimension + 4))
+            known = [centred.exact[number] for number in active]
+            # The cuts' slopes are floats, so away from the centre they can understate the level.
+            level = max(
+                centred.model.value_of(bundle.level + bundle.noise), *exact_trimmed_means(view, np.array(known))
+            )
             if done := incumbent.is_close(view, level):
                 break
-        active = distinct(bundle.support, centred.highest(bundle.x, 2 * centred.dimension + 4))
-        known = [centred.exact[number] for number in active]
         if done or not bundle.level < first / 16:
             break
     cuts.add_exact(known)
