@@ -46,6 +46,7 @@ nav:
       - examples/robust-aggregation.md
   - How it works:
       - method.md
+      - code.md
       - certificate.md
       - guarantees.md
       - performance.md

@@ -1,7 +1,7 @@
-"""Time whole certified solves against their targets, and print a Markdown table.
+"""Time whole certified solves from small to the frontier, and print a Markdown table.
 
     python benchmarks/frontier.py
-    python benchmarks/frontier.py --tiers 10ms 1s --seeds 1 2 3 --cap 5
+    python benchmarks/frontier.py --tiers small medium --seeds 1 2 3 --cap 5
 
 Each case runs in a new process that has loaded the kernels, so its peak memory (over all seeds, with `verify`) is
 its own. The other columns are medians over the seeds. A capped solve counts with the time at which it was stopped.
@@ -28,7 +28,6 @@ from exactfl.data.text import markdown_table
 
 
 class Tier(NamedTuple):
-    target: float
     cap: float
     median: list[tuple[str, int, int]]
     interquartile: list[tuple[str, int, int]]
@@ -41,15 +40,13 @@ class Tier(NamedTuple):
 
 EVERY_SET = [(name, 15, 3) for name in SET_NAMES + OTHER_SET_NAMES]
 TIERS = {
-    "10ms": Tier(0.01, 2, EVERY_SET, EVERY_SET),
-    "1s": Tier(
-        1,
+    "small": Tier(2, EVERY_SET, EVERY_SET),
+    "medium": Tier(
         10,
         [("box", 63, 8), ("facets", 31, 20), ("ball", 63, 10), ("ball", 95, 6), ("box", 1023, 3), ("ball", 10001, 2)],
         [("box", 31, 10), ("ball", 47, 6), ("ball", 1023, 3)],
     ),
-    "60s": Tier(
-        60,
+    "large": Tier(
         120,
         [
             ("facets", 63, 12),
@@ -63,7 +60,7 @@ TIERS = {
         [("box", 47, 8), ("box", 31, 30), ("ball", 63, 6), ("ball", 255, 4)],
     ),
 }
-HEADER = ["case", "target", "time", "met", "peak memory", "proof", "solve / last proof", "verify / solve", "status"]
+HEADER = ["case", "time", "peak memory", "proof", "solve / last proof", "verify / solve", "status"]
 
 
 class Measurement(NamedTuple):
@@ -95,7 +92,7 @@ def median_cell(values: tuple[float | None, ...], show: Callable[[float], str] =
     return show(median(known)) if known else ""
 
 
-def row(case: Case, target: float, seeds: list[int], cap: float) -> list[str]:
+def row(case: Case, seeds: list[int], cap: float) -> list[str]:
     warm_up()
     solve_case(case, 0, time_limit=0.05)
     statuses, times, proofs, overheads, shares = zip(*(measure(case, seed, cap) for seed in seeds), strict=True)
@@ -104,9 +101,7 @@ def row(case: Case, target: float, seeds: list[int], cap: float) -> list[str]:
     finished = 2 * counts["optimal"] > len(seeds)
     return [
         str(case),
-        duration(target),
         ("" if finished else "≥ ") + duration(median(times)),
-        "yes" if finished and median(times) <= target else "no",
         size(peak),
         median_cell(proofs, size),
         median_cell(overheads),
@@ -129,7 +124,7 @@ def main() -> None:
     options = parser.parse_args()
     in_new_process(warm_up)  # Compiling takes memory too, so no case's process may do it.
     rows = [
-        in_new_process(row, case, tier.target, options.seeds, options.cap or tier.cap)
+        in_new_process(row, case, options.seeds, options.cap or tier.cap)
         for tier in map(TIERS.get, options.tiers)
         for case in tier.cases()
         if options.match in str(case)
