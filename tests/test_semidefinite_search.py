@@ -85,8 +85,11 @@ def test_it_agrees_with_enumeration(attack, objective):
     assert relaxed.upper == pytest.approx(enumerated.upper, rel=1e-8)
 
 
-@pytest.mark.parametrize("attack", ATTACKS)
-@pytest.mark.parametrize(("objective", "distance"), [*product(OBJECTIVES, (0.0, 0.5)), ("median", 100.0)])
+@each_objective
+@pytest.mark.parametrize(
+    ("attack", "distance"),
+    [*product(ATTACKS, (0.0, 0.5)), *((attack, 3.0 if attack == "huge" else 100.0) for attack in ATTACKS)],
+)
 def test_wide_data_need_few_nodes_by_default(attack, distance, objective):
     """Enumeration needs millions here."""
     X = attacked(attack, 35, 100)
@@ -95,6 +98,15 @@ def test_wide_data_need_few_nodes_by_default(attack, distance, objective):
     assert found.status == "optimal"
     assert found.statistics.nodes < 100_000
     assert exactfl.verify(found.certificate, X=X, threads=1).upper == found.upper
+
+
+@each_objective
+@pytest.mark.parametrize("attack", ["huge", "copies", "huge copies"])
+def test_an_attack_does_not_stall_a_wide_solve(attack, objective):
+    result = exactfl.solve(attacked(attack, 29, 100), Ellipsoid.ball(100), 29, objective=objective, threads=1)
+    assert result.status == "optimal"
+    assert result.statistics.searches <= 6
+    assert result.statistics.nodes < 100_000
 
 
 @each_objective

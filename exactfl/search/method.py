@@ -29,7 +29,8 @@ def most_separation_axes(K: int, middle: int) -> int:
 
 def can_relax(K: int, order: int, width: int) -> bool:
     """Is the semidefinite search worth a trial? With many blocks in few dimensions it never wins."""
-    return order == EUCLIDEAN and K <= (_MOST_RELAXED_BLOCKS if 8 * width > K else _MOST_NARROW_BLOCKS)
+    most = _MOST_RELAXED_BLOCKS if 8 * width > K else _MOST_NARROW_BLOCKS
+    return order == EUCLIDEAN and most >= K
 
 
 def relaxation_wins(K: int, middle: int, width: int) -> bool:
