@@ -116,7 +116,7 @@ def test_estimates_are_near_the_exact_answer(name, objective, large, monkeypatch
     truth = exactfl.audit(exact, points)
     assert truth.relative_estimate == pytest.approx(truth.relative_lower, abs=1e-4) and "estimate" not in repr(truth)
 
-    monkeypatch.setattr(api, "is_large", lambda _: large)
+    monkeypatch.setattr(api, "is_large", lambda *_: large)
     monkeypatch.setattr(tuning, "FIRST_STAGE_WORK", 5e6)
     report = exactfl.audit(problem.solve(search="local"), points, search="local")
     assert report.relative_estimate == pytest.approx(truth.relative_lower, abs=0.02)
@@ -131,7 +131,7 @@ def test_estimates_are_near_the_exact_answer(name, objective, large, monkeypatch
 
 @pytest.mark.parametrize("seed", range(24))
 def test_hard_problems_are_still_solved_when_they_take_the_path_of_large_ones(seed, monkeypatch):
-    monkeypatch.setattr(api, "is_large", lambda _: True)
+    monkeypatch.setattr(api, "is_large", lambda *_: True)
     monkeypatch.setattr(tuning, "FIRST_STAGE_WORK", 1e5)
     trial = hard_problems.make_trial(seed)
     result = hard_problems.solve(trial)

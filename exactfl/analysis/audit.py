@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from exactfl.storage.certificate import Certificate
 
 _PER_POINT = ("excess_lower", "excess_upper", "relative_lower", "relative_upper", "value_lower", "value_upper")
+_MOST_OWN_EXCESS = 0.015  # A wider gap is mostly the lower bound's.
 _ESTIMATES = ("excess_estimate", "relative_estimate")
 
 
@@ -168,8 +169,11 @@ def audit(
 
 @np.errstate(all="ignore")
 def _estimates(claim: Claim, reference: float) -> dict[str, np.ndarray]:
-    """Both values of H fall short where a search misses, and by about as much, so their difference is a fair guess."""
-    minimum = max(reference, claim.lower)
+    """Both values of H fall short where a search misses, and by about as much, so their difference is a fair guess.
+
+    The solve's point is itself a little above the minimum, which lies between its value and the lower bound.
+    """
+    minimum = max((reference + claim.lower) / 2, reference * (1 - _MOST_OWN_EXCESS), claim.lower)
     excess = np.clip(claim.value_lower - minimum, claim.excess_lower, claim.excess_upper)
     relative = np.clip(np.where(excess > 0, excess / minimum, 0.0), claim.relative_lower, claim.relative_upper)
     return dict(zip(_ESTIMATES, (excess, relative), strict=True))

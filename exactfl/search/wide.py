@@ -13,9 +13,12 @@ _FEWEST_SWAP_BLOCKS = 28  # With fewer, either search finds the maximum at once,
 _BLOCKS_PER_COORDINATE = 3
 
 
+def swaps_suit(K: int, width: int) -> bool:
+    return _FEWEST_SWAP_BLOCKS <= K <= min(MOST_SWAP_BLOCKS, _BLOCKS_PER_COORDINATE * width)
+
+
 def swaps_win(arrays: Arrays) -> bool:
-    most = min(MOST_SWAP_BLOCKS, _BLOCKS_PER_COORDINATE * arrays.width)
-    return arrays.order == EUCLIDEAN and _FEWEST_SWAP_BLOCKS <= arrays.K <= most
+    return arrays.order == EUCLIDEAN and swaps_suit(arrays.K, arrays.width)
 
 
 def search_widely(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:

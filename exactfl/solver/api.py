@@ -81,7 +81,7 @@ def minimise(instance: Certificate, options: Options, start: Certificate | None 
 def _minimise_convex(incumbent: Incumbent, master: WarmMaster, view: View) -> None:
     run, schedule, stages = incumbent.run, Schedule(incumbent), None
     is_local = run.options.search == "local"
-    if is_large(view) and not run.region and (is_local or not run.saved):
+    if is_large(view, is_local) and not run.region and (is_local or not run.saved):
         stages = ApproximateMinimum(incumbent, schedule, view, master.given())
         master.given = stages.hints
         stages.improve(is_local)
@@ -95,7 +95,7 @@ def _minimise_convex(incumbent: Incumbent, master: WarmMaster, view: View) -> No
 def _bound_convex(incumbent: Incumbent, known: np.ndarray, is_local: bool) -> None:
     run, view, schedule = incumbent.run, incumbent.view, Schedule(incumbent)
     began = run.work
-    if is_large(view):
+    if is_large(view, is_local):
         stages = ApproximateValue(incumbent, schedule, known)
         stages.improve(is_local)
         known = stages.highest_directions()

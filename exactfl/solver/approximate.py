@@ -14,6 +14,7 @@ from exactfl.numerics.rationals import ZERO, floats
 from exactfl.search.batch.ascent import Ascent
 from exactfl.search.batch.descent import BatchDescent
 from exactfl.search.scaled import Model
+from exactfl.search.wide import swaps_suit
 from exactfl.solver import scales, tuning
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.master.cuts import Cuts
@@ -29,18 +30,24 @@ def _bits(view: View) -> float:
     return min(choices, tuning.BITS_PER_AXIS * view.geometry.rank * math.log2(K))
 
 
-def is_large(view: View) -> bool:
-    """Do batches find good directions sooner than the oracle does, one linear program at a time?"""
-    geometry, K = view.geometry, view.K
-    is_slow = not geometry.smooth and K * geometry.width * min(K, geometry.rank) >= tuning.LARGE_TABLEAU
-    return _bits(view) >= (tuning.LARGE_POLYTOPE_BITS if is_slow else tuning.FRONTIER_BITS)
+def is_large(view: View, is_local: bool) -> bool:
+    """Do batches find good directions sooner than the oracle does, one linear program at a time?
+
+    They pay on smaller problems where no tree follows to find what the oracle's searches miss.
+    """
+    geometry, K, bits = view.geometry, view.K, _bits(view)
+    tableau = 0 if geometry.smooth else K * geometry.width * min(K, geometry.rank)
+    has_swaps = geometry.smooth and swaps_suit(K, geometry.rank)
+    if is_local and (tableau >= tuning.LOCAL_TABLEAU or (bits >= tuning.LOCAL_BITS and not has_swaps)):
+        return bits >= tuning.LOCAL_POLYTOPE_BITS
+    return bits >= (tuning.LARGE_POLYTOPE_BITS if tableau >= tuning.LARGE_TABLEAU else tuning.FRONTIER_BITS)
 
 
 class _Stages(ABC):
     """They end once the search stops gaining, or early on if a tree may well be in reach."""
 
     ascent: Ascent
-    last_local_stage: int
+    needs_longer = False  # Should a local search take one more stage?
 
     def __init__(self, incumbent: Incumbent, schedule: Schedule, view: View) -> None:
         self.incumbent, self.run, self.view = incumbent, incumbent.run, view
@@ -59,7 +66,7 @@ class _Stages(ABC):
     def improve(self, is_local: bool) -> None:
         lowers = []
         share = tuning.LOCAL_SPECTRAL_SHARE if is_local else tuning.SPECTRAL_SHARE
-        last = self.last_local_stage if is_local else tuning.LAST_NEAR_STAGE
+        last = tuning.LAST_BRIEF_STAGE if is_local and not self.needs_longer else tuning.LAST_NEAR_STAGE
         for stage in count():
             work = tuning.FIRST_STAGE_WORK * tuning.STAGE_GROWTH**stage
             while self.ascent.work < work and not self.has_converged:
@@ -76,13 +83,11 @@ class _Stages(ABC):
 
 
 class ApproximateMinimum(_Stages):
-    last_local_stage = tuning.LAST_LOCAL_STAGE
-
     def __init__(self, incumbent: Incumbent, schedule: Schedule, view: View, given: Hints) -> None:
         super().__init__(incumbent, schedule, view)
         starts = [self.cuts.shift_of(self.cuts.locate(given.centre))] if len(given.centre) else []
         self.descent = BatchDescent(self.model, self.cuts.basis, self.run.workers, starts)
-        self.ascent, self._given = self.descent.ascent, given
+        self.ascent, self._given, self.needs_longer = self.descent.ascent, given, self.is_far
         self._shift, self._offered, self.point = np.zeros(self.model.width), 0.0, view
 
     def improve(self, is_local: bool) -> None:
@@ -119,8 +124,6 @@ class ApproximateMinimum(_Stages):
 
 class ApproximateValue(_Stages):
     """`known` are normalised directions to start from."""
-
-    last_local_stage = tuning.LAST_LOCAL_VALUE_STAGE
 
     def __init__(self, incumbent: Incumbent, schedule: Schedule, known: np.ndarray) -> None:
         super().__init__(incumbent, schedule, incumbent.view)

@@ -13,7 +13,7 @@ ROUNDING_SHARE = 1 / 32  # A point is rounded to floats only if that cannot cost
 
 # Local search.
 LOCAL_WORK = 1.1e9  # What search="local" spends on the bundle method.
-LOCAL_VALUE_EFFORT, MOST_LOCAL_VALUE_WORK = 60.0, 2e8  # The same at a given point, in first efforts and in all.
+LOCAL_VALUE_EFFORT, MOST_LOCAL_VALUE_WORK = 150.0, 2e8  # The same at a given point, in first efforts and in all.
 ROUGH_TOLERANCE = 1e-2  # Until a wide search has found nothing higher.
 CALM_SEARCHES = 6  # So many in a row must find nothing before search="local" ends.
 CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
@@ -52,8 +52,9 @@ NORMS_HEADROOM, FIRST_HEADROOM = 0.125, 0.08
 BITS_PER_AXIS = 0.6  # Times log K, what a dimension adds to the logarithm of a tree of cells.
 FRONTIER_BITS = 72.0  # From about here on, no tree is in reach.
 LARGE_TABLEAU, LARGE_POLYTOPE_BITS = 8e4, 26.0
+LOCAL_TABLEAU, LOCAL_POLYTOPE_BITS, LOCAL_BITS = 2e4, 16.0, 30.0  # The same limits for search="local".
 FIRST_STAGE_WORK, STAGE_GROWTH = 1e8, 2.5
-LAST_NEAR_STAGE, LAST_LOCAL_STAGE, LAST_LOCAL_VALUE_STAGE = 3, 3, 2
+LAST_NEAR_STAGE, LAST_BRIEF_STAGE = 3, 2
 SPECTRAL_SHARE = 0.35  # Of the batch search's work so far, what the spectral proof at the end of a stage gets.
 LOCAL_SPECTRAL_SHARE = 0.08  # The same for search="local", whose last proof is the one that counts.
 LEAST_GAIN = 0.003  # Of the lower bound in two stages.
