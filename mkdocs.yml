@@ -33,6 +33,7 @@ nav:
       - guide.md
       - audit.md
       - constraints.md
+      - any-size.md
       - checkpoints.md
       - accuracy.md
       - heuristics.md

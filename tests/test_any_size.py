@@ -10,6 +10,7 @@ import pytest
 import exactfl
 from exactfl import Ellipsoid, Polytope, Problem
 from exactfl.runtime.deadline import Deadline
+from exactfl.search.batch import ascent
 from exactfl.solver import api, tuning
 from exactfl.solver.run import Run
 
@@ -35,6 +36,7 @@ def brief(monkeypatch):
     for name in "FIRST_STAGE_WORK", "LOCAL_WORK", "MOST_SPECTRAL_WORK", "MOST_LOCAL_VALUE_WORK", "FIRST_MARK":
         monkeypatch.setattr(tuning, name, getattr(tuning, name) / 10)
     monkeypatch.setattr(tuning, "LEAST_LOOSE_WORK", tuning.LEAST_LOOSE_WORK / 10)
+    monkeypatch.setattr(ascent, "_WIDEST", 32)
 
 
 @pytest.fixture
@@ -76,7 +78,7 @@ def test_a_local_solve_past_the_frontier_is_tight_and_beats_the_cheap_estimators
 @pytest.mark.parametrize(("name", "K", "d"), [("ball", 101, 40), ("ball", 55, 24), ("box", 63, 14)])
 def test_more_time_continues_the_same_course(name, K, d, brief, work_as_time):
     problem = problem_of(name, K, d)
-    results = [problem.solve(time_limit=limit, threads=threads) for limit, threads in [(0.05, 1), (0.2, 2), (0.6, 1)]]
+    results = [problem.solve(time_limit=limit, threads=threads) for limit, threads in [(0.05, 1), (0.15, 2), (0.4, 1)]]
     for short, long in pairwise(results):
         bounds, more = ([snapshot[1:3] for snapshot in result.history] for result in (short, long))
         assert bounds == more[: len(bounds)]
@@ -118,6 +120,7 @@ def test_estimates_are_near_the_exact_answer(name, objective, large, monkeypatch
 
     monkeypatch.setattr(api, "is_large", lambda *_: large)
     monkeypatch.setattr(tuning, "FIRST_STAGE_WORK", 5e6)
+    monkeypatch.setattr(ascent, "_WIDEST", 32)
     report = exactfl.audit(problem.solve(search="local"), points, search="local")
     assert report.relative_estimate == pytest.approx(truth.relative_lower, abs=0.02)
     assert report.excess_estimate == pytest.approx(truth.excess_lower, abs=0.02 * exact.upper)
@@ -133,6 +136,7 @@ def test_estimates_are_near_the_exact_answer(name, objective, large, monkeypatch
 def test_hard_problems_are_still_solved_when_they_take_the_path_of_large_ones(seed, monkeypatch):
     monkeypatch.setattr(api, "is_large", lambda *_: True)
     monkeypatch.setattr(tuning, "FIRST_STAGE_WORK", 1e5)
+    monkeypatch.setattr(ascent, "_WIDEST", 16)
     trial = hard_problems.make_trial(seed)
     result = hard_problems.solve(trial)
     assert hard_problems.fault(trial, result) is None
