@@ -37,10 +37,10 @@ from exactfl.solver.run import Run
 
 def refine(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
     """A minimiser of the cuts near the view's point, and the model value there. It offers the lower bound."""
-    if view.geometry.smooth:
+    # Only the exact master finds a point on the walls at which H is exactly 0, or where nearly parallel walls meet.
+    if view.geometry.smooth and (incumbent.lower.value or not cuts.walls):
         view, level = _by_newton(incumbent, cuts, view, support)
-        # Only the exact master finds where nearly parallel walls meet, or a point on them at which H is exactly 0.
-        if not cuts.walls or (incumbent.lower.value and incumbent.is_close(view, level)):
+        if not cuts.walls or incumbent.is_close(view, max(level, cuts.level_at(view))):
             return view, level
     return _by_exact_master(incumbent, cuts, view, support)
 
