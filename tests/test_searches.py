@@ -12,6 +12,14 @@ from scipy.optimize import linprog
 import exactfl
 from exactfl import Ellipsoid, Polytope, Problem
 from exactfl.certificate.format.opcodes import CELLS, SUBSETS
+from exactfl.certificate.geometry import geometry_of
+from exactfl.certificate.geometry.view import View
+from exactfl.numerics.rationals import floats
+from exactfl.search import tuning
+from exactfl.search.local.bands import band_around, trimmed_mean_along
+from exactfl.search.oracles.exact import exact_oracle
+from exactfl.search.scaled import Model
+from exactfl.search.subsets.exact import ExactSearch
 from exactfl.solver import trees
 
 G = np.random.default_rng
@@ -68,3 +76,45 @@ def test_a_working_set_of_vertices_gives_the_same_value_as_them_all(d, count, ob
     value = problem.evaluate(mu)
     assert value.status == "optimal" and value.lower == pytest.approx(truth, rel=1e-7)
     exactfl.verify(value.certificate)
+
+
+@pytest.mark.parametrize("objective", ["median", "interquartile"])
+@pytest.mark.parametrize(("K", "size"), [(3001, 1.0), (3000, 1e200)])
+def test_climbs_in_bands_reach_the_same_optimum_as_climbs_on_all_blocks(objective, K, size, monkeypatch):
+    Y = G(K).standard_t(3, size=(K, 2))
+    Y[:3] *= size
+    problem = Problem(Y, Polytope.box(2), K, objective=objective)
+    in_bands = problem.solve(threads=1)
+    monkeypatch.setattr(tuning, "BLOCKS_PER_BAND", K)
+    on_all = problem.solve(threads=1)
+    assert in_bands.status == on_all.status == "optimal"
+    assert max(in_bands.lower, on_all.lower) <= min(in_bands.upper, on_all.upper)
+
+
+@pytest.mark.parametrize("trim", [750, 1500])
+def test_a_band_rises_and_falls_with_all_the_blocks_near_its_direction(trim):
+    Y, u = G(0).standard_t(2, size=(3001, 2)), np.array([0.6, 0.8])
+    arrays = Model(View(geometry_of(Polytope.box(2).description), Y, trim, np.zeros(2)), 0).arrays
+    band = band_around(arrays, u)
+    assert band.K < 300
+    for near in u + G(1).normal(size=(5, 2)) / 3000:
+        whole = np.sort(-Y @ near)[trim:-trim].sum()
+        assert trimmed_mean_along(band, near) * (band.K - 2 * band.trim) == pytest.approx(whole, abs=1e-9)
+
+
+def test_many_vertices_stay_in_floats(monkeypatch):
+    """Where a step reaches the norm 0, every vertex ties."""
+    monkeypatch.delattr(ExactSearch, "prove")
+    assert (
+        exactfl.solve(G(1).normal(size=(21, 5)), Polytope.from_vertices(G(2).normal(size=(2000, 5))), 21).status
+        == "optimal"
+    )
+
+
+def test_the_exact_oracle_finds_the_vertices_that_matter():
+    Y, V = G(3).normal(size=(5, 2)) + 3, G(4).normal(size=(100, 2))
+    view = View(geometry_of(Polytope.from_vertices(V).description), Y, 1, np.zeros(2))
+    kept = np.arange(5) > 0
+    answer = exact_oracle(view, Model(view, 0)).solve(np.eye(100)[0], kept)
+    assert float(answer.value) == pytest.approx(deepest_point(-Y[kept], V, 3))
+    assert float(np.sort(-Y[kept] @ V.T @ floats(answer.direction))[:3].mean()) == pytest.approx(float(answer.value))

@@ -12,7 +12,6 @@ import numpy as np
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational, nearest, power_of_two, rational
-from exactfl.numerics.simd import aligned, pad_rows, padded
 from exactfl.search import tuning
 from exactfl.search.oracles.base import Arrays
 from exactfl.search.oracles.ellipsoid import EllipsoidArrays
@@ -41,8 +40,7 @@ class Model:
             self.rows = self.rows @ self.basis
         self.width = self.rows.shape[1]
         self.facets = geometry.facets.high.reshape(-1, self.width)
-        self.arrays = self._build(view)
-        self.moved(np.zeros(self.width))
+        self.arrays, self._columns = self._build(view), np.ascontiguousarray(self.rows.T)
 
     def value_of(self, level: float) -> Rational:
         """A value in the model's units, in the data's."""
@@ -71,16 +69,13 @@ class Model:
         return directions if self.basis is None else directions @ self.basis
 
     def _build(self, view: View) -> Arrays:
-        K, width, geometry, kind = self.K, self.width, view.geometry, _ARRAYS[self.order]
-        rows, columns, axes = pad_rows(self.rows, 1), aligned(width + 3, padded(K)), np.full(len(self.facets), -1)
-        rows[:, width] = columns[width, :K] = self.mass
-        columns[width + 2, :K] = np.ldexp(1.0, np.minimum(self.exponents, _LARGEST_CAP_EXPONENT))
+        geometry, axes = view.geometry, np.full(len(self.facets), -1)
         if len(axes):
-            axes[geometry.description.basis] = np.arange(width)
-        layout = kind.layout(self.mass, view.middle, width, len(view.mu), self.facets, axes)
+            axes[geometry.description.basis] = np.arange(self.width)
+        caps = np.ldexp(1.0, np.minimum(self.exponents, _LARGEST_CAP_EXPONENT))
         blur = float(self.basis is not None or geometry.kind == "metric")
-        facets, shrunk = pad_rows(self.facets, 1), bool(self.exponents.any())
-        return kind(K, self.trim, self.order, width, rows, columns, facets, axes, *layout, shrunk, blur)
+        shape = self.order, min(len(view.mu), self.width), self.facets, axes, blur
+        return _ARRAYS[self.order].of(self.rows, self.mass, caps, self.trim, shape)
 
     def heights(self, direction: np.ndarray) -> np.ndarray:
         """<z_k, direction> with the present arrays. A shrunk block at the threshold counts as above it."""
@@ -90,7 +85,6 @@ class Model:
     def moved(self, shift: np.ndarray) -> Arrays:
         """The arrays at mu + shift. They are shared, so this outdates those returned before."""
         arrays, K, width = self.arrays, self.K, self.width
-        rows = self.rows + self.mass[:, None] * shift
-        arrays.rows[:, :width], arrays.columns[:width, :K] = rows, rows.T
-        arrays.columns[width + 1, :K] = np.einsum("kj,kj->k", rows, rows)
+        columns = np.add(self._columns, shift[:, None] * self.mass, out=arrays.columns[:width, :K])
+        arrays.rows[:, :width], arrays.columns[width + 1, :K] = columns.T, np.einsum("jk,jk->k", columns, columns)
         return arrays

@@ -13,6 +13,10 @@ SLICE = 2e7  # The work between two looks at the clock.
 MOST_PERTURBATIONS = 60  # In one walk.
 ACCEPTED_LOSS = 0.06  # The typical share of its value that a walk gives up in one move.
 MOST_EXTRA_MAXIMA = 400
+BAND_PER_ROOT, BAND_PER_COORDINATE = 1.0, 16  # A band's size follows √K and the dimension.
+BLOCKS_PER_BAND = 40  # With fewer for each block of its size, a band saves nothing.
+MOST_BANDS = 12  # In one climb.
+BAND_STARTS, BAND_WORK = 128, 10.0  # A band is searched from many starts, for about the work that making it took.
 
 # Branching on blocks.
 ROUNDING_MARGIN = 3e-4  # Aim this far inside the radius, so that most cores can be written narrow.

@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.01
 
 def watched(call: Callable[[], Value], arrays: Arrays, oracle_room: np.ndarray) -> Value:
     """On a large problem the kernel runs in another thread, and this one tells it to halt if the work is called off."""
-    if (arrays.K - 2 * arrays.trim + arrays.width) * (arrays.state_size + arrays.rows.size) < _LONG_SOLVE:
+    if (arrays.K - 2 * arrays.trim + min(arrays.rank, arrays.K)) * (arrays.state_size + arrays.rows.size) < _LONG_SOLVE:
         return call()
     with ThreadPoolExecutor(1, "exactfl") as pool:
         try:

@@ -15,6 +15,7 @@ from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import (
     Pointer,
     aligned,
+    pad_rows,
     padded,
     pointer,
     shift,
@@ -25,6 +26,9 @@ from exactfl.search.writer import Writer
 OPEN, ADMISSIBLE, SHUT = 0.0, 1.0, 2.0  # Eligibility: may a variable at zero take weight?
 WORK, WORK_LIMIT, RADIUS, HALT = range(4)  # The places in `Oracle.work`.
 _SHRUNK_LAST = 1e100  # Added to a shrunk block's key, since full weight on it would swamp the digits of the rest.
+Shape = tuple[
+    int, int, np.ndarray, np.ndarray, float
+]  # Those that belong to the set: `order`, `rank`, the facets, `blur`.
 Layout = tuple[np.ndarray, int, int, int, int, int]  # The fields of `Arrays` from `tableau` to `state_size`.
 
 
@@ -33,6 +37,7 @@ class Arrays(NamedTuple):
     trim: int
     order: int
     width: int
+    rank: int  # at least the dimension of the blocks' span
     rows: np.ndarray  # (K, padded(width + 1)): each block, then its mass
     columns: np.ndarray  # (width + 3, padded(K)): the same by coordinate, then the squared lengths and the caps
     facets: np.ndarray  # (p, padded(width + 1)), empty unless S is given by facets
@@ -48,8 +53,20 @@ class Arrays(NamedTuple):
 
     @staticmethod
     def layout(mass: np.ndarray, middle: int, width: int, rank: int, facets: np.ndarray, axes: np.ndarray) -> Layout:
-        """`rank` is at least the dimension of the blocks' span."""
         raise NotImplementedError
+
+    @classmethod
+    def of(cls, blocks: np.ndarray, mass: np.ndarray, caps: np.ndarray, trim: int, shape: Shape) -> Arrays:
+        (K, width), (order, rank, facets, axes, blur) = blocks.shape, shape
+        rows, columns = pad_rows(blocks, 1), aligned(width + 3, padded(K))
+        rows[:, width] = mass
+        columns[:, :K] = np.vstack([blocks.T, mass, np.einsum("kj,kj->k", blocks, blocks), caps])
+        layout, shrunk = cls.layout(mass, K - 2 * trim, width, rank, facets, axes), bool((mass < 1).any())
+        return cls(K, trim, order, width, rank, rows, columns, pad_rows(facets, 1), axes, *layout, shrunk, blur)
+
+    def with_blocks(self, blocks: np.ndarray, mass: np.ndarray, caps: np.ndarray, trim: int) -> Arrays:
+        shape = self.order, self.rank, self.facets[:, : self.width], self.facet_axes, self.blur
+        return self.of(blocks, mass, caps, trim, shape)
 
     def open(self, status: Pointer, workspace: np.ndarray) -> Oracle:
         raise NotImplementedError

@@ -180,25 +180,45 @@ class _Facets(_Polytope):
 
 
 class _Vertices(_Polytope):
-    """±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s."""
+    """±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s. Of many vertices, only those that matter get equations."""
+
+    def __init__(self, view: View, model: Model) -> None:
+        super().__init__(view, model)
+        self._used = np.arange(model.width)
+
+    def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
+        if self.model.arrays.equations > 2 * self.model.width:
+            return super()._solve(order, excess, direction, goal)
+        most = min(self.model.arrays.rank, self.view.K) + 1
+        self._used = np.argsort(-np.abs(direction))[:most]
+        while True:
+            vars(self).pop("_program", None)
+            answer = super()._solve(order, excess, direction, goal)
+            weights = matrix_of(np.array([[answer.terms.get(k, ZERO) for k in range(self.view.K)]]))
+            sizes = np.abs(array_of(weights * self.view.exact_rows)[0]) / self.view.middle
+            if not len(broken := np.flatnonzero(sizes > max(answer.value, goal * (not len(answer.direction))))):
+                return answer._replace(value=sizes.max())
+            self._used = np.append(self._used, broken[np.argsort(-sizes[broken])[:most]])
 
     def _equations(self, means: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Rational]]:
-        products = array_of(matrix_of(self.description.matrix) * matrix_of(np.vstack([means, centre]).T))
+        products = array_of(matrix_of(self.description.matrix[self._used]) * matrix_of(np.vstack([means, centre]).T))
         products = np.vstack([products, -products])
         body = np.column_stack([products[:, :-1], -identity(len(products)), [ONE] * len(products)])
         return body, products[:, -1], [ZERO] * len(products) + [ONE]
 
     def _reduced_costs(self, direction: np.ndarray) -> np.ndarray:
-        return np.concatenate([direction, -direction, [0.0]]).clip(0)
+        return np.concatenate([direction[self._used], -direction[self._used], [0.0]]).clip(0)
 
     def _balancing(self, solve: Callable[[list[int]], list[fmpz]]) -> list[int]:
-        basis = list(range(2 * self.model.width))
+        basis = list(range(2 * len(self._used)))
         values = solve(basis)
         basis[values.index(min(values))] = len(basis)
         return basis
 
     def _direction(self, duals: np.ndarray) -> np.ndarray:
-        return duals[: self.model.width] - duals[self.model.width :]
+        direction = np.full(self.model.width, ZERO)
+        direction[self._used] = duals[: len(self._used)] - duals[len(self._used) :]
+        return direction
 
 
 def exact_oracle(view: View, model: Model) -> ExactOracle:

@@ -143,15 +143,16 @@ def _ratios(o: TableauOracle, state: Pointer, column: int, ratios: Pointer) -> N
 def _enter(o: TableauOracle, state: Pointer, column: int) -> bool:
     """Raise a variable until something blocks. A multiplier passes through zero while the value still falls."""
     basic, costs, ratios = part(o, state, BASIC), part(o, state, COSTS), scratch(o, 5)
-    cap = _cap_of(o, part(o, state, VARIABLES)[column])
+    cap, shortest = _cap_of(o, part(o, state, VARIABLES)[column]), np.inf
     _ratios(o, state, column, ratios)
     for _ in range(0 if halted(o) else o.equations + 2 * o.width):
         nearest = splat(-cap)
         for j in range(0, o.equations, LANES):
             nearest = larger(load(ratios, j), nearest)
         length = -largest(nearest)
-        if o.add_blocking_row(state, column, length):
+        if length < shortest and o.add_blocking_row(state, column, length):  # Rows that tie could take turns for ever.
             _ratios(o, state, column, ratios)
+            shortest = length
             continue
         if length == np.inf:
             return False

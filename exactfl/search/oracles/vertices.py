@@ -123,7 +123,7 @@ class VertexOracle(TableauOracle):
 
     @step
     def add_blocking_row(self, state: Pointer, column: int, length: float) -> bool:
-        if _has_all_rows(self) or length == np.inf:  # The row of s itself ends every step that lowers it.
+        if _has_all_rows(self):
             return False
         slack, size = _farthest(self, state, column, length)
         value = value_of(self, state)

@@ -121,7 +121,8 @@ class ExactSearch:
 
     def _worth_separating(self, case: _Case) -> bool:
         """Not for a few tight cases. And a first simplex takes many pivots, which a few free blocks do not repay."""
-        if not (self.can_separate and (self.must_separate or self.surprises >= tuning.FEW_SURPRISES)):
+        blind = self.surprises >= tuning.FEW_SURPRISES or not self.checker.radius  # Floats confirm no core of norm 0.
+        if not (self.can_separate and (self.must_separate or blind)):
             return False
         return case.simplex is not None or (case.status == FREE).sum() > len(self.view.mu) + 2
 

@@ -19,7 +19,7 @@ from exactfl.search.oracles.base import WORK, Oracle, clone, squared_lengths, st
 from exactfl.search.subsets.branching import Stack, defer, goal_of, lowest_free, report, split, take_other_branch
 from exactfl.search.subsets.copies import follow_copies
 from exactfl.search.subsets.lemmas import follow_lemmas
-from exactfl.search.subsets.separation import separable
+from exactfl.search.subsets.separation import separable, separating_heights
 from exactfl.search.writer import LENGTH, NODES, Writer, exhausted, write, write_core
 
 
@@ -106,6 +106,10 @@ def _branch_on_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
     """Work on a case until its last kept branch is closed or deferred. Returns the new number of open splits."""
     state, found, avoided = shift(stack.states, level * o.state_size), stack.ranks, -1
     inherits, alive = level > 0, _possible(o, out, blocks, stack, depth)
+    if alive and not inherits:
+        if not separating_heights(stack.separation, stack.separations, stack.first_separation, o.K, found):
+            _heights_between(o, found)
+        start(o, state, found, True)
     while alive:
         if exhausted(out, o.work[WORK], stack.most_suspects) or level + 2 >= stack.levels:
             defer(o, out, stack, -1)
@@ -156,9 +160,6 @@ def _heights_between(o: Oracle, heights: Pointer) -> None:
 @step
 def hit_cores(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack) -> None:
     copy(stack.separations, stack.first_separation, stack.separation.size)
-    if not impossible(blocks):
-        _heights_between(o, stack.ranks)
-        start(o, stack.states, stack.ranks, True)
     depth = _branch_on_core(o, out, terms, blocks, stack, 0, 0)
     while depth:
         depth -= 1

@@ -132,3 +132,15 @@ def separable(shape: Separation, state: Pointer, blocks: Blocks, out: Writer, sc
         entries[blocks.K] = 1.0 if corners[pivot] < 0 else entries[blocks.K]
         corners[pivot] = k
     return True
+
+
+@step
+def separating_heights(shape: Separation, state: Pointer, first: Pointer, K: int, heights: Pointer) -> bool:
+    """The blocks' heights above the present hyperplane. False if too few blocks hold it."""
+    values, corners = shift(state, shape.rows * shape.stride), shift(state, (shape.rows + 1) * shape.stride)
+    for row in range(shape.rows):
+        if corners[row] < 0:
+            return False
+    for k in range(K if shape.rows else 0):
+        heights[k] = values[k] / first[(shape.rows - 1) * shape.stride + k]  # Each block was scaled by its own factor.
+    return shape.rows > 0
