@@ -16,7 +16,7 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.heights import exact_trimmed_means
 from exactfl.numerics.rationals import ZERO, nearest
 from exactfl.search.oracles.exact import exact_oracle
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.subsets.exact import ExactSearch
 from exactfl.search.subsets.exact_sides import ExactSides
 
@@ -31,7 +31,7 @@ def test_the_oracle_over_every_choice_of_blocks_gives_brute_forces_value(rows, s
     trial = make_trial(1, set_name=set_name, objective=objective, rows=rows, scale="plain", K=7, d=3)
     mu, rng = np.array([0.3, -0.2, 0.1]), np.random.default_rng(0)
     view = View(geometry_of(trial.S().description), trial.X, trial.trim, mu)
-    model, values = Model(view, 2), []
+    model, values = ScaledProblem(view, 2), []
     oracle = exact_oracle(view, model)
     for dropped in itertools.combinations(range(7), trial.trim):
         kept = ~np.isin(range(7), dropped)

@@ -10,7 +10,7 @@ from exactfl import Ellipsoid, FiniteSet, InvalidCertificate, Polytope, Problem
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.rationals import rational
 from exactfl.search import queue
-from exactfl.search.tasks import Piece
+from exactfl.search.tasks import TaskResult
 from exactfl.solver import incumbent, loop
 from exactfl.solver.bound import Proved
 
@@ -24,7 +24,7 @@ def problem_for(tree):
 
 
 def lose_result(search, task, piece):
-    return Piece(piece.work, piece.nodes)
+    return TaskResult(piece.work, piece.nodes)
 
 
 def lose_open_nodes(search, task, piece):

@@ -29,7 +29,7 @@ from exactfl.certificate.rules import cuts, members, nearby
 from exactfl.runtime.deadline import Deadline, Stop, deadline
 from exactfl.search import queue as complete
 from exactfl.search.local import iterated as local
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.solver import tuning
 from exactfl.storage import spool
 
@@ -345,7 +345,7 @@ def test_a_long_kernel_halts_when_its_work_is_called_off(monkeypatch):
     """One climb here takes thousands of pivots. Halted at its first poll, it must not finish its starts."""
     rng = np.random.default_rng(0)
     S = exactfl.Polytope(rng.normal(size=(400, 200)))
-    model = Model(View(geometry_of(S.description), rng.normal(size=(1001, 200)), 250, np.zeros(200)), 4)
+    model = ScaledProblem(View(geometry_of(S.description), rng.normal(size=(1001, 200)), 250, np.zeros(200)), 4)
     done, climb = [], local.climb
     monkeypatch.setattr(local, "climb", lambda *arguments: done.append(climb(*arguments)[0]))
 

@@ -18,7 +18,7 @@ from exactfl.numerics.rationals import floats
 from exactfl.search import tuning
 from exactfl.search.local.bands import band_around, trimmed_mean_along
 from exactfl.search.oracles.exact import exact_oracle
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.subsets.exact import ExactSearch
 from exactfl.solver import trees
 
@@ -94,7 +94,7 @@ def test_climbs_in_bands_reach_the_same_optimum_as_climbs_on_all_blocks(objectiv
 @pytest.mark.parametrize("trim", [750, 1500])
 def test_a_band_rises_and_falls_with_all_the_blocks_near_its_direction(trim):
     Y, u = G(0).standard_t(2, size=(3001, 2)), np.array([0.6, 0.8])
-    arrays = Model(View(geometry_of(Polytope.box(2).description), Y, trim, np.zeros(2)), 0).arrays
+    arrays = ScaledProblem(View(geometry_of(Polytope.box(2).description), Y, trim, np.zeros(2)), 0).arrays
     band = band_around(arrays, u)
     assert band.K < 300
     for near in u + G(1).normal(size=(5, 2)) / 3000:
@@ -115,6 +115,6 @@ def test_the_exact_oracle_finds_the_vertices_that_matter():
     Y, V = G(3).normal(size=(5, 2)) + 3, G(4).normal(size=(100, 2))
     view = View(geometry_of(Polytope.from_vertices(V).description), Y, 1, np.zeros(2))
     kept = np.arange(5) > 0
-    answer = exact_oracle(view, Model(view, 0)).solve(np.eye(100)[0], kept)
+    answer = exact_oracle(view, ScaledProblem(view, 0)).solve(np.eye(100)[0], kept)
     assert float(answer.value) == pytest.approx(deepest_point(-Y[kept], V, 3))
     assert float(np.sort(-Y[kept] @ V.T @ floats(answer.direction))[:3].mean()) == pytest.approx(float(answer.value))

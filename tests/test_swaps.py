@@ -7,13 +7,13 @@ import pytest
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
 from exactfl.search.batch.swaps import swap_search
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.sets import Ellipsoid
 
 
 def search(Y, trim, floor=0.0):
     d = Y.shape[1]
-    model = Model(View(geometry_of(Ellipsoid.ball(d).description), Y, trim, np.zeros(d)), 2)
+    model = ScaledProblem(View(geometry_of(Ellipsoid.ball(d).description), Y, trim, np.zeros(d)), 2)
     found = swap_search(model.arrays, np.zeros((0, model.width)), floor / 4, 1, 2e6)
     return model.to_native(found.directions), 4 * found.values
 

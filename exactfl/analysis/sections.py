@@ -16,7 +16,7 @@ from exactfl.certificate.rules.range import balanced_range_bound
 from exactfl.numerics.rationals import Budget, Rational, exactly, floats, matrix_of, rational, round_up
 from exactfl.runtime.deadline import Stop, attempt, deadline, tick
 from exactfl.runtime.status import Status
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.solver import scales
 from exactfl.solver.api import bound_value
 from exactfl.solver.master.bundle import Bundle
@@ -154,7 +154,7 @@ def _work(ends: list[_End], cuts: np.ndarray) -> None:
     """Both ends get a tight bound before either gets the costly proof that it is attained."""
     run, view, level = ends[1].run, ends[1].view, ends[1].level
     tick()
-    model = Model(view, scales.choose_unit(view, level), _normal(run, ends[1].v))
+    model = ScaledProblem(view, scales.choose_unit(view, level), _normal(run, ends[1].v))
     whole = Cuts(view, model, run.chart)
     for end in ends:
         end.begin(whole, model.from_native(cuts.reshape(-1, run.geometry.width)))

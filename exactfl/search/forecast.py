@@ -11,7 +11,7 @@ from exactfl.certificate.format.opcodes import CELLS, DROPPED, FREE, SUBSETS
 from exactfl.runtime.deadline import tick
 from exactfl.search.queue import CompleteSearch
 from exactfl.search.subsets.exact import ExactSearch
-from exactfl.search.tasks import Piece, Prover
+from exactfl.search.tasks import Prover, TaskResult
 
 _WALKERS, _PROBE_BUDGET, _PROBE_OVERHEAD = 8, 1e5, 1e5
 
@@ -27,7 +27,7 @@ def _log_sizes(kind: int, cases: np.ndarray, trim: int) -> np.ndarray:
 
 
 def _sampled_work(
-    prove: Callable[[int, np.ndarray], Piece],
+    prove: Callable[[int, np.ndarray], TaskResult],
     groups: list[tuple[int, np.ndarray, float]],
     trim: int,
     most: float = np.inf,
@@ -58,11 +58,11 @@ def _sampled_work(
     return total
 
 
-def _probe(prover: Prover, exact_only: bool) -> Callable[[int, np.ndarray], Piece]:
+def _probe(prover: Prover, exact_only: bool) -> Callable[[int, np.ndarray], TaskResult]:
     exact = ExactSearch(prover)  # Its own, since what it learns would change the proof.
     exact.must_separate = exact_only
 
-    def prove(kind: int, case: np.ndarray) -> Piece:
+    def prove(kind: int, case: np.ndarray) -> TaskResult:
         piece = None if exact_only else prover.prove(kind, case, _PROBE_BUDGET)
         return exact.prove(case, _PROBE_BUDGET) if piece is None or piece.stuck else piece
 

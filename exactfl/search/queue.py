@@ -16,8 +16,8 @@ from exactfl.runtime.deadline import Stop
 from exactfl.runtime.status import Status
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.subsets.exact import ExactSearch
-from exactfl.search.tasks import Piece, Prover, Violation
-from exactfl.search.writer import most_cases
+from exactfl.search.tasks import Prover, TaskResult, Violation
+from exactfl.search.writer import most_nodes
 from exactfl.storage.hints import Unfinished
 from exactfl.storage.spool import Spool
 
@@ -41,11 +41,11 @@ class _Task:
     cases: np.ndarray
     budget: float
     seed: int = 0
-    job: Job[list[Piece]] | None = None
+    job: Job[list[TaskResult]] | None = None
     place: int = 0
 
 
-def _carry_out(prover: Prover, orders: list[tuple]) -> list[Piece]:
+def _carry_out(prover: Prover, orders: list[tuple]) -> list[TaskResult]:
     return [
         prover.explore(cases, seed, budget) if kind == _EXPLORE else prover.prove(kind, cases, budget)
         for kind, cases, budget, seed in orders
@@ -105,7 +105,7 @@ class CompleteSearch:
 
     def _queue(self, opened: Opened) -> None:
         budget = min(max((self._earlier_waste + self.work) / 16, _FIRST_BUDGET), _LARGEST_BUDGET)
-        most = most_cases(self.prover.model.K)
+        most = most_nodes(self.prover.model.K)
         for kind, cases in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
             # Later cases are nearer the root and larger, so they go in smaller batches.
             tails = np.array(_TAILS if self.work or self._earlier_waste else (), np.int64)
@@ -131,7 +131,7 @@ class CompleteSearch:
             if start + size <= len(waiting) or len(window) - len(waiting) + start < 2 * size:
                 self._start(waiting[start : start + size], inline=False)
 
-    def _result(self, task: _Task) -> Piece:
+    def _result(self, task: _Task) -> TaskResult:
         if self.exact_only and task.kind == SUBSETS:
             return self.exact.prove(task.cases, _EXACT_BUDGET)
         if self.work > self.workers.worthwhile and not self.exact_only:

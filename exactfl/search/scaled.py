@@ -23,7 +23,7 @@ _ARRAYS: dict[int, type[Arrays]] = {SUM: FacetArrays, EUCLIDEAN: EllipsoidArrays
 _LARGEST_CAP_EXPONENT = 1000
 
 
-class Model:
+class ScaledProblem:
     """The block means from a view, in units of `2**unit`. A long ellipsoid is reduced to the span of the data."""
 
     def __init__(self, view: View, unit: int, beside: np.ndarray | None = None) -> None:
@@ -57,7 +57,7 @@ class Model:
         most = len(directions) if self.basis is None else max(tuning.HINT_ENTRIES // len(self.basis), 4)
         return self.to_native(directions[:most])
 
-    def from_model(self, other: Model, directions: np.ndarray) -> np.ndarray:
+    def from_model(self, other: ScaledProblem, directions: np.ndarray) -> np.ndarray:
         """Another model's directions, without the long rows between."""
         return (
             directions

@@ -19,7 +19,7 @@ from exactfl.search.cells.anchors import anchors_for
 from exactfl.search.cells.frames import opposed_blocks, policy_for
 from exactfl.search.cells.kernel import search_cells
 from exactfl.search.local.iterated import local_maxima
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.semidefinite.kernel import SemidefiniteSearch
 from exactfl.search.subsets.kernel import SubsetSearch
 from exactfl.search.subsets.lemmas import Lemmas
@@ -41,7 +41,7 @@ class Violation:
 
 
 @dataclass
-class Piece:
+class TaskResult:
     """A checked chunk and the cases that it leaves open, or a violation, or neither for a local search."""
 
     work: float
@@ -52,7 +52,7 @@ class Piece:
 
 
 @np.errstate(all="ignore")
-def with_retry(search: Callable[[np.ndarray, float, bool], Piece], cases: np.ndarray, budget: float) -> Piece:
+def with_retry(search: Callable[[np.ndarray, float, bool], TaskResult], cases: np.ndarray, budget: float) -> TaskResult:
     try:
         return search(cases, budget, False)
     except InvalidCertificate:  # A tableau drifted. The second try checks each core as it goes.
@@ -62,7 +62,7 @@ def with_retry(search: Callable[[np.ndarray, float, bool], Piece], cases: np.nda
 class Prover:
     """What every piece of one tree shares."""
 
-    def __init__(self, checker: TreeChecker, model: Model, root: int, *, relaxed: bool = False) -> None:
+    def __init__(self, checker: TreeChecker, model: ScaledProblem, root: int, *, relaxed: bool = False) -> None:
         self.checker, self.model, self.root = checker, model, root
         self.semidefinite = SemidefiniteSearch(checker) if relaxed else None
         if root == CELLS:
@@ -76,13 +76,13 @@ class Prover:
         duals = (np.linalg.lstsq(model.rows / sizes, coordinates / (self.policy.spread or 1.0))[0] / sizes[:, None]).T
         return np.nan_to_num(duals)
 
-    def prove(self, kind: int, cases: np.ndarray, budget: float) -> Piece:
+    def prove(self, kind: int, cases: np.ndarray, budget: float) -> TaskResult:
         return with_retry(self._subsets if kind == SUBSETS else self._cells, cases, budget)
 
-    def explore(self, known: np.ndarray, seed: int, budget: float) -> Piece:
+    def explore(self, known: np.ndarray, seed: int, budget: float) -> TaskResult:
         """Look for a violation by local search, which usually finds one sooner than the tree does."""
         found = search_widely(self.model.arrays, known, self.checker.table.radius, seed, budget)
-        return Piece(found.work, violation=self._violation(found.directions, found.values))
+        return TaskResult(found.work, violation=self._violation(found.directions, found.values))
 
     def _violation(self, directions: np.ndarray, values: np.ndarray) -> Violation | None:
         values = np.nan_to_num(values)
@@ -96,20 +96,20 @@ class Prover:
         found = local_maxima(self.model.arrays, suspects, budget=_CLIMB_BUDGET)
         return self._violation(found.directions, found.values)
 
-    def checked(self, kind: int, cases: np.ndarray, words: np.ndarray, work: float, nodes: int) -> Piece:
-        return Piece(work, nodes, check_chunk(self.checker, Chunk(kind, len(cases), words), cases))
+    def checked(self, kind: int, cases: np.ndarray, words: np.ndarray, work: float, nodes: int) -> TaskResult:
+        return TaskResult(work, nodes, check_chunk(self.checker, Chunk(kind, len(cases), words), cases))
 
-    def _cells(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
+    def _cells(self, cases: np.ndarray, budget: float, careful: bool) -> TaskResult:
         page = Page(self.checker, len(cases), budget, careful)
         for most_suspects in (MOST_SUSPECTS, 0):  # False alarms spoil a chunk, so it is written again without alarms.
             work, suspects = search_cells(self.checker, self.anchors, self.policy, cases, page, budget, most_suspects)
             if not len(suspects):
                 break
             if violation := self.climb_from(suspects @ self._frame_duals()):
-                return Piece(work, int(page.tally[NODES]), violation=violation)
+                return TaskResult(work, int(page.tally[NODES]), violation=violation)
         return self.checked(CELLS, cases, page.written(), work, int(page.tally[NODES]))
 
-    def _subsets(self, cases: np.ndarray, budget: float, careful: bool) -> Piece:
+    def _subsets(self, cases: np.ndarray, budget: float, careful: bool) -> TaskResult:
         """Each run of cases goes to the kernel that suits it. Those that the budget does not reach are deferred."""
         page, words, work, nodes, opened = Page(self.checker, len(cases), budget, careful), [], 0.0, 0, 0
         relaxed = self.semidefinite.takes(cases) if self.semidefinite else np.zeros(len(cases), bool)
@@ -126,7 +126,7 @@ class Prover:
                 work += draft.work
                 if len(draft.suspects):
                     violation = self.climb_from(draft.suspects)
-                    return Piece(work, nodes + draft.nodes, violation=violation, stuck=violation is None)
+                    return TaskResult(work, nodes + draft.nodes, violation=violation, stuck=violation is None)
             words.append(page.written())
             nodes, opened = nodes + int(page.tally[NODES]), opened + int(page.tally[OPENED])
         return self.checked(SUBSETS, cases, np.concatenate(words), work, nodes)

@@ -16,7 +16,7 @@ _LONG_SOLVE = 1e7  # Pivots times the entries that each touches.
 _POLL_SECONDS = 0.01
 
 
-def watched(call: Callable[[], Value], arrays: Arrays, oracle_room: np.ndarray) -> Value:
+def watched(call: Callable[[], Value], arrays: Arrays, oracle_workspace: np.ndarray) -> Value:
     """On a large problem the kernel runs in another thread, and this one tells it to halt if the work is called off."""
     if (arrays.K - 2 * arrays.trim + min(arrays.rank, arrays.K)) * (arrays.state_size + arrays.rows.size) < _LONG_SOLVE:
         return call()
@@ -26,6 +26,6 @@ def watched(call: Callable[[], Value], arrays: Arrays, oracle_room: np.ndarray) 
             while not wait([future], _POLL_SECONDS).done:
                 tick()
         except BaseException:
-            oracle_room[-1, HALT] = 1.0
+            oracle_workspace[-1, HALT] = 1.0
             raise
         return future.result()

@@ -6,7 +6,7 @@ import numpy as np
 
 from exactfl.certificate.geometry.base import EUCLIDEAN
 from exactfl.search.batch.swaps import MOST_SWAP_BLOCKS, swap_search
-from exactfl.search.local.iterated import Maxima, wander
+from exactfl.search.local.iterated import Maxima, iterated_search
 from exactfl.search.oracles.base import Arrays
 
 _FEWEST_SWAP_BLOCKS = 28  # With fewer, either search finds the maximum at once, and this one need not be compiled.
@@ -23,4 +23,4 @@ def swaps_win(arrays: Arrays) -> bool:
 
 def search_widely(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
     """Spend the budget, and return the local maxima above the floor."""
-    return (swap_search if swaps_win(arrays) else wander)(arrays, known, floor, seed, budget)
+    return (swap_search if swaps_win(arrays) else iterated_search)(arrays, known, floor, seed, budget)

@@ -38,11 +38,11 @@ class Writer(NamedTuple):
 class Page:
     """Room for the words of one chunk."""
 
-    def __init__(self, checker: TreeChecker, cases: int, budget: float, careful: bool) -> None:
+    def __init__(self, checker: TreeChecker, nodes: int, budget: float, careful: bool) -> None:
         K, self.careful = checker.view.K, careful
         self.limit = int(min(tuning.CHUNK_WORDS, max(budget / 2, 1 << 12))) + 8 * (K + checker.core_terms)
-        self.most_open = most_cases(K)
-        self.words, self.tally = np.empty(self.limit + cases + 8 * K + 2000, np.uint32), np.zeros(5, np.int64)
+        self.most_open = most_nodes(K)
+        self.words, self.tally = np.empty(self.limit + nodes + 8 * K + 2000, np.uint32), np.zeros(5, np.int64)
 
     def cleared(self, budget: float) -> tuple[np.ndarray, np.ndarray, tuple[int, float, int, bool]]:
         """What a kernel makes its `Writer` from."""
@@ -53,8 +53,8 @@ class Page:
         return self.words[: self.tally[LENGTH]].copy()
 
 
-def most_cases(K: int) -> int:
-    """How many cases a chunk takes, and about how many it opens, with a margin below what the checker allows."""
+def most_nodes(K: int) -> int:
+    """How many nodes a chunk takes, and about how many it opens, with a margin below what the checker allows."""
     return MAX_CHUNK_CASE_BYTES // case_bytes(K) // 4
 
 
@@ -66,7 +66,7 @@ def write(out: Writer, opcode: int, argument: int) -> None:
 
 @step
 def exhausted(out: Writer, work: float, most_suspects: int) -> bool:
-    """Never before the second node, by which a case has surely made progress."""
+    """Never before the second node, by which a node has surely made progress."""
     tally = out.tally
     full = work > out.budget or 2 * tally[LENGTH] > out.limit or tally[OPENED] > out.most_open
     return (full and tally[NODES] > 1) or tally[SUSPECTS] >= most_suspects

@@ -13,7 +13,7 @@ from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import ZERO, floats
 from exactfl.search.batch.ascent import Ascent
 from exactfl.search.batch.descent import BatchDescent
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.wide import swaps_suit
 from exactfl.solver import scales, tuning
 from exactfl.solver.incumbent import Incumbent
@@ -52,7 +52,7 @@ class _Stages(ABC):
     def __init__(self, incumbent: Incumbent, schedule: Schedule, view: View) -> None:
         self.incumbent, self.run, self.view = incumbent, incumbent.run, view
         self.spectral = schedule.loose.spectral
-        self.model = Model(view, scales.choose_unit(view, scales.first_guess(view)))
+        self.model = ScaledProblem(view, scales.choose_unit(view, scales.first_guess(view)))
         self.cuts = Cuts(view, self.model, self.run.chart)
         self.is_far, self.has_converged = _bits(view) >= tuning.FRONTIER_BITS, False
 

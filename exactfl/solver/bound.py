@@ -10,7 +10,7 @@ from exactfl.certificate.bounds import UpperBound
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import ZERO, Rational
 from exactfl.runtime.deadline import tick
-from exactfl.search.scaled import NUMPY_ORDERS, Model
+from exactfl.search.scaled import NUMPY_ORDERS, ScaledProblem
 from exactfl.search.tasks import Violation
 from exactfl.solver import scales
 from exactfl.solver.incumbent import Incumbent
@@ -48,7 +48,7 @@ class Violated(NamedTuple):
 def bound_at(incumbent: Incumbent, view: View, goal: Goal, known: np.ndarray, schedule: Schedule) -> Proved | Violated:
     """`known` are the highest normalised directions at the point."""
     saved = saved_for(incumbent, view, goal.radius)
-    model = Model(view, saved.tree.unit if saved else scales.choose_unit(view, goal.radius))
+    model = ScaledProblem(view, saved.tree.unit if saved else scales.choose_unit(view, goal.radius))
     if _by_short_rule(incumbent, view, model, goal.radius + goal.allowance):
         return Proved()
     tick()
@@ -57,7 +57,7 @@ def bound_at(incumbent: Incumbent, view: View, goal: Goal, known: np.ndarray, sc
     return Violated(violations, trees.work) if violations else Proved()
 
 
-def _by_short_rule(incumbent: Incumbent, view: View, model: Model, radius: Rational) -> bool:
+def _by_short_rule(incumbent: Incumbent, view: View, model: ScaledProblem, radius: Rational) -> bool:
     scaled, norms = model.level_of(radius), np.linalg.norm(model.rows, NUMPY_ORDERS[model.order], axis=1)
     if np.sort(norms)[view.trim : view.K - view.trim].mean() <= scaled + 2.0**-60:
         incumbent.offer_norms(view, exact=True)
@@ -66,7 +66,7 @@ def _by_short_rule(incumbent: Incumbent, view: View, model: Model, radius: Ratio
     return incumbent.view is view and bool(incumbent.upper.value <= radius)
 
 
-def _mirror(view: View, model: Model, radius: float) -> np.ndarray | None:
+def _mirror(view: View, model: ScaledProblem, radius: float) -> np.ndarray | None:
     """Partners that seem to make the blocks symmetric about the point."""
     order = np.argsort(model.heights(np.cos(np.arange(1.0, model.width + 1) ** 2)))
     partners = np.empty(view.K, np.int64)

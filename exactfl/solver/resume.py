@@ -17,7 +17,7 @@ from exactfl.errors import InvalidCertificate, warn
 from exactfl.numerics.rationals import Rational, exactly, rational
 from exactfl.runtime.deadline import deadline, present
 from exactfl.search.queue import CompleteSearch
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.solver import tuning
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.run import Run
@@ -66,7 +66,7 @@ def saved_for(incumbent: Incumbent, view: View, radius: Rational) -> Unfinished 
     closes = tree.bound <= radius or tree.bound - incumbent.lower.value <= run.share(1, tree.bound)
     if not closes or radius > tree.bound * rational(tuning.MOST_RESUMED_GROWTH):
         return None
-    if not np.array_equal(Model(view, tree.unit).exponents, tree.exponents):
+    if not np.array_equal(ScaledProblem(view, tree.unit).exponents, tree.exponents):
         return None
     return run.saved._replace(tree=replace(tree, radius=tree.radius + max(radius - tree.bound, 0)))
 

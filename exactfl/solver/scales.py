@@ -6,8 +6,8 @@ import numpy as np
 
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import ZERO, Rational, exponent_of, floats, power_of_two, rational
-from exactfl.search.local.iterated import wander
-from exactfl.search.scaled import NUMPY_ORDERS, Model
+from exactfl.search.local.iterated import iterated_search
+from exactfl.search.scaled import NUMPY_ORDERS, ScaledProblem
 
 _NOISE, _NEAR_ZERO = power_of_two(-48), power_of_two(-30)
 _ZERO, _UNITS_APART = power_of_two(-46), 256
@@ -68,8 +68,8 @@ def first_guess(view: View) -> Rational:
     trimmed = ranked_norm(view, view.trim)
     if trimmed <= 16 * spread(view):
         return ZERO
-    model = Model(view, exponent_of(trimmed) + 1)
-    found = wander(model.arrays, np.zeros((0, model.width)), _SURELY_POSITIVE, 1, _GUESS_WORK)
+    model = ScaledProblem(view, exponent_of(trimmed) + 1)
+    found = iterated_search(model.arrays, np.zeros((0, model.width)), _SURELY_POSITIVE, 1, _GUESS_WORK)
     return model.value_of(min(float(found.values.max(initial=0.0)), 16.0))
 
 

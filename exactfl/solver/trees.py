@@ -16,7 +16,7 @@ from exactfl.search.cells.frames import choose_frame, opposed_blocks
 from exactfl.search.method import can_relax, most_cell_axes, most_separation_axes, relaxation_wins
 from exactfl.search.queue import CompleteSearch
 from exactfl.search.race import RacedSearch
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.tasks import Prover
 from exactfl.solver.incumbent import Incumbent
 
@@ -24,7 +24,9 @@ from exactfl.solver.incumbent import Incumbent
 class Trees:
     """Trees at one point, for any radius. `known` are the highest normalised directions there."""
 
-    def __init__(self, incumbent: Incumbent, view: View, model: Model, allowance: Rational, known: np.ndarray) -> None:
+    def __init__(
+        self, incumbent: Incumbent, view: View, model: ScaledProblem, allowance: Rational, known: np.ndarray
+    ) -> None:
         self.incumbent, self.run, self.view, self.model, self.allowance = (
             incumbent,
             incumbent.run,

@@ -50,13 +50,18 @@ class Intervals(NamedTuple):
     slopes: Pointer
 
 
-def room_for_intervals(coordinates: np.ndarray) -> np.ndarray:
+def intervals_workspace(coordinates: np.ndarray) -> np.ndarray:
     return aligned(4, max(coordinates.shape[1], 2 * LANES))
 
 
 @step
-def open_intervals(coordinates: np.ndarray, K: int, trim: int, caution: float, room: np.ndarray) -> Intervals:
-    anchor, centre, reach, slopes = pointer(room[0]), pointer(room[1]), pointer(room[2]), pointer(room[3])
+def open_intervals(coordinates: np.ndarray, K: int, trim: int, caution: float, workspace: np.ndarray) -> Intervals:
+    anchor, centre, reach, slopes = (
+        pointer(workspace[0]),
+        pointer(workspace[1]),
+        pointer(workspace[2]),
+        pointer(workspace[3]),
+    )
     axes, stride = len(coordinates) - 1, coordinates.shape[1]
     return Intervals(K, trim, axes, stride, caution, pointer(coordinates), anchor, centre, reach, slopes)
 

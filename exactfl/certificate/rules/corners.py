@@ -38,7 +38,7 @@ _MOST = 1 << MAX_CORNER_AXES
 _LANE_AXES = 3  # The first axes with width vary within a vector.
 
 
-def room_for_corners() -> np.ndarray:
+def corners_workspace() -> np.ndarray:
     """The sum at each corner, one block's value at each, and its rise along each axis."""
     return aligned(2 * _MOST + MAX_CELL_DIMENSION)
 

@@ -1,4 +1,4 @@
-"""Which blocks a case keeps and drops.
+"""Which blocks a node keeps and drops.
 
 Along a direction, the dropped blocks are the `trim` lowest, where blocks of equal height are in the
 lexicographic order of their means, and of identical blocks the later is lower.
@@ -23,7 +23,7 @@ class Blocks(NamedTuple):
     middle: int
     status: Pointer
     counts: Pointer  # the trail's length, then the numbers kept and dropped
-    trail: Pointer  # the blocks assigned since the case began
+    trail: Pointer  # the blocks assigned since the node began
     earlier: Pointer  # the nearest identical block on each side, or -1
     later: Pointer
 
@@ -40,19 +40,19 @@ def twins_of(block_means: np.ndarray) -> np.ndarray:
     return twins
 
 
-def room_for_blocks(K: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def blocks_workspace(K: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.full(padded(K), DROPPED, np.int8), np.zeros(3, np.int64), np.zeros(K, np.int64)
 
 
 @step
-def open_blocks(twins: np.ndarray, trim: int, room: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Blocks:
+def open_blocks(twins: np.ndarray, trim: int, workspace: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Blocks:
     K = twins.shape[1]
-    status, counts, trail = pointer(room[0]), pointer(room[1]), pointer(room[2])
+    status, counts, trail = pointer(workspace[0]), pointer(workspace[1]), pointer(workspace[2])
     return Blocks(K, trim, K - 2 * trim, status, counts, trail, pointer(twins[0]), pointer(twins[1]))
 
 
 @step
-def begin_case(blocks: Blocks, status: np.ndarray) -> None:
+def begin_node(blocks: Blocks, status: np.ndarray) -> None:
     blocks.counts[KEPT] = blocks.counts[DROPPED] = 0
     for k in range(blocks.K):
         blocks.status[k] = status[k]

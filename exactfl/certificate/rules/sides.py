@@ -44,7 +44,7 @@ from exactfl.numerics.simd import (
 )
 
 _MOST = MAX_CELL_DIMENSION + LANES
-ROOM = 2 * _MOST * _MOST + _MOST
+WORKSPACE = 2 * _MOST * _MOST + _MOST
 
 
 class Lifted(NamedTuple):
@@ -71,10 +71,10 @@ def _times_inverse(point: Pointer, inverse: Pointer, count: int, stride: int, co
 
 
 @step
-def _invert(points: Pointer, stride: int, corners: Pointer, count: int, room: Pointer) -> None:
-    """Leave a near inverse of the corners' matrix in the second part of `room`. Nothing trusts it."""
-    left, right, used = shift(room, count * stride), room, 0
-    order = shift(room, 2 * count * stride)
+def _invert(points: Pointer, stride: int, corners: Pointer, count: int, workspace: Pointer) -> None:
+    """Leave a near inverse of the corners' matrix in the second part of `workspace`. Nothing trusts it."""
+    left, right, used = shift(workspace, count * stride), workspace, 0
+    order = shift(workspace, 2 * count * stride)
     for i in range(count):
         for column in range(0, stride, LANES):
             store(left, i * stride + column, load(points, corners[i] * stride + column))
@@ -102,11 +102,11 @@ def _invert(points: Pointer, stride: int, corners: Pointer, count: int, room: Po
 
 @step
 def _set_corners(
-    points: Pointer, stride: int, error: float, corners: Pointer, count: int, room: Pointer
+    points: Pointer, stride: int, error: float, corners: Pointer, count: int, workspace: Pointer
 ) -> tuple[float, float]:
     """Returns bounds on the rounding of a point times the near inverse R, and on the entries of (corners)·R − I."""
-    _invert(points, stride, corners, count, room)
-    inverse, size, defect = shift(room, count * stride), splat(0.0), splat(0.0)
+    _invert(points, stride, corners, count, workspace)
+    inverse, size, defect = shift(workspace, count * stride), splat(0.0), splat(0.0)
     for column in range(0, stride, LANES):
         sums = splat(0.0)
         for i in range(count):
@@ -125,16 +125,16 @@ def _side_of(
     status: Pointer,
     corners: Pointer,
     count: int,
-    room: Pointer,
+    workspace: Pointer,
     errors: tuple[float, float],
 ) -> int:
     """KEPT or DROPPED, or FREE if the signs do not settle it.
 
     The true weights λ satisfy λ(I + E) = point·R, so with n·max|E| ≤ 1/2 they are within 2n·max|E|·‖point·R‖∞ of it.
     """
-    weights, size = shift(room, 2 * count * stride), splat(0.0)
+    weights, size = shift(workspace, 2 * count * stride), splat(0.0)
     for column in range(0, stride, LANES):
-        product = _times_inverse(point, shift(room, count * stride), count, stride, column)
+        product = _times_inverse(point, shift(workspace, count * stride), count, stride, column)
         store(weights, column, product)
         size = larger(magnitude(product), size)
     margin = (errors[0] + 2 * count * errors[1] * (largest(size) + errors[0])) * OUTWARD
@@ -148,7 +148,9 @@ def _side_of(
 
 
 @step
-def apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer, words: Pointer, count: int) -> int:
+def apply_sides(
+    blocks: Blocks, lifted: Lifted, workspace: Pointer, corners: Pointer, words: Pointer, count: int
+) -> int:
     """The corners, then `count` blocks."""
     points, stride, size, refuted = pointer(lifted.points), lifted.points.shape[1], lifted.corners, False
     for i in range(size + count):
@@ -156,10 +158,10 @@ def apply_sides(blocks: Blocks, lifted: Lifted, room: Pointer, corners: Pointer,
             return faults.CORNERS
     for i in range(size):
         corners[i] = words[i]
-    errors = _set_corners(points, stride, lifted.error, corners, size, room)
+    errors = _set_corners(points, stride, lifted.error, corners, size, workspace)
     for i in range(size, size + count):
         k = int(np.int64(words[i]))
-        side = _side_of(shift(points, k * stride), stride, blocks.status, corners, size, room, errors)
+        side = _side_of(shift(points, k * stride), stride, blocks.status, corners, size, workspace, errors)
         if side == FREE:
             return faults.SIDE
         refuted |= not put_on_side(blocks, k, side)

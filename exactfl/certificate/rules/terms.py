@@ -39,7 +39,7 @@ SQUARES_UNDERFLOW = 2.0**-480  # More than a sum of squares can lose, after its 
 _EXACT_ALLOWANCE = 1 << 20  # Less than a bound's, since a single word can ask for a core.
 
 
-class Table(NamedTuple):
+class TermTable(NamedTuple):
     """What each term adds per unit of weight. Terms are the blocks, then ± each facet, then ± each frame row."""
 
     rows: np.ndarray  # (terms, padded width) native rows
@@ -51,7 +51,7 @@ class Table(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """A table, and room for one list of terms and their sum."""
+    """A table, and space for one list of terms and their sum."""
 
     rows: Pointer
     cost: Pointer
@@ -78,7 +78,7 @@ def signed(rows: np.ndarray) -> np.ndarray:
     return np.stack([rows, -rows], axis=1).reshape(-1, rows.shape[1])
 
 
-def term_table(view: View, radius: Rational, unit: int, exponents: np.ndarray, frame: np.ndarray) -> Table:
+def term_table(view: View, radius: Rational, unit: int, exponents: np.ndarray, frame: np.ndarray) -> TermTable:
     """`frame` has the rows of a frame, or none."""
     geometry, K = view.geometry, view.K
     native, sizes = view.native if len(frame) else view.compact[:2]
@@ -104,15 +104,15 @@ def term_table(view: View, radius: Rational, unit: int, exponents: np.ndarray, f
     mass = np.zeros(len(table))
     mass[:K] = np.ldexp(1.0, -exponents)
     size = (norms_up(np.abs(table), geometry.order) + cost) * OUTWARD
-    return Table(pad_rows(table), cost, size, mass, geometry.order, round_down(radius * power_of_two(-unit)))
+    return TermTable(pad_rows(table), cost, size, mass, geometry.order, round_down(radius * power_of_two(-unit)))
 
 
-def room_for_terms(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def terms_workspace(table: TermTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.zeros(len(table.rows) + 1, np.int64), np.zeros(len(table.rows) + 1), np.zeros(table.rows.shape[1])
 
 
 @step
-def open_terms(table: Table, room: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Terms:
+def open_terms(table: TermTable, workspace: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Terms:
     return Terms(
         pointer(table.rows),
         pointer(table.cost),
@@ -121,9 +121,9 @@ def open_terms(table: Table, room: tuple[np.ndarray, np.ndarray, np.ndarray]) ->
         table.rows.shape[1],
         table.order,
         table.radius,
-        pointer(room[0]),
-        pointer(room[1]),
-        pointer(room[2]),
+        pointer(workspace[0]),
+        pointer(workspace[1]),
+        pointer(workspace[2]),
     )
 
 

@@ -26,7 +26,7 @@ from exactfl.certificate.rules.cell import closes_by_signs, enclose_cell, halve,
 from exactfl.certificate.rules.pairs import check_pairs
 from exactfl.certificate.rules.ranks import read_marks, settles
 from exactfl.certificate.rules.secant import check_raised
-from exactfl.certificate.rules.terms import Table, add_up, norm_after, open_terms, within_radius
+from exactfl.certificate.rules.terms import TermTable, add_up, norm_after, open_terms, within_radius
 from exactfl.certificate.tree.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, leave_undecided
 from exactfl.numerics.compilation import kernel
 from exactfl.numerics.simd import pointer, shift
@@ -35,14 +35,14 @@ from exactfl.numerics.simd import pointer, shift
 @kernel
 def check_cells(
     chunk: np.ndarray,
-    cases: np.ndarray,
-    table: Table,
+    nodes: np.ndarray,
+    table: TermTable,
     core_terms: int,
     coordinates: np.ndarray,
     trim: int,
-    term_room: tuple[np.ndarray, np.ndarray, np.ndarray],
-    interval_room: np.ndarray,
-    corner_room: np.ndarray,
+    term_workspace: tuple[np.ndarray, np.ndarray, np.ndarray],
+    interval_workspace: np.ndarray,
+    corner_workspace: np.ndarray,
     stack: np.ndarray,
     deferred: np.ndarray,
     fixed: np.ndarray,
@@ -52,11 +52,14 @@ def check_cells(
 ) -> int:
     """Returns a fault. `stack` has a row for each halving that the axes allow, and one more."""
     words, end, position = pointer(chunk), len(chunk), 0
-    terms, at = open_terms(table, term_room), open_intervals(coordinates, fixed.shape[1], trim, 1.0, interval_room)
+    terms, at = (
+        open_terms(table, term_workspace),
+        open_intervals(coordinates, fixed.shape[1], trim, 1.0, interval_workspace),
+    )
     mask = mask_words(at.K)
-    for case in cases:
+    for node in nodes:
         for i in range(2 * at.axes):
-            stack[0, i] = case[i]
+            stack[0, i] = node[i]
         depth = 0
         while depth >= 0:
             if position >= end:
@@ -106,7 +109,7 @@ def check_cells(
                 kept = shift(words, fixed_at[argument])
                 fault = faults.NONE if settles(at, kept, shift(kept, mask)) else faults.ORDER
             elif raises:
-                fault = check_raised(at, cell, opcode, following, pointer(corner_room))
+                fault = check_raised(at, cell, opcode, following, pointer(corner_workspace))
             elif opcode == PAIRS:
                 fault = check_pairs(at, cell, following, argument, positive)
             else:

@@ -24,14 +24,14 @@ from exactfl.certificate.format.opcodes import (
 from exactfl.certificate.geometry.base import EUCLIDEAN, WithExactCaches
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules import faults, sides
-from exactfl.certificate.rules.cell import LARGEST_COORDINATE, check_anchor, room_for_intervals
+from exactfl.certificate.rules.cell import LARGEST_COORDINATE, check_anchor, intervals_workspace
 from exactfl.certificate.rules.core import check_core
-from exactfl.certificate.rules.corners import room_for_corners
+from exactfl.certificate.rules.corners import corners_workspace
 from exactfl.certificate.rules.hull import check_hull, integer_points
-from exactfl.certificate.rules.marks import room_for_blocks, twins_of
+from exactfl.certificate.rules.marks import blocks_workspace, twins_of
 from exactfl.certificate.rules.nearby import largest_norm
 from exactfl.certificate.rules.semidefinite import EuclideanRows
-from exactfl.certificate.rules.terms import ExactTerms, room_for_terms, signed, term_table
+from exactfl.certificate.rules.terms import ExactTerms, signed, term_table, terms_workspace
 from exactfl.certificate.tree.cells import check_cells
 from exactfl.certificate.tree.subsets import LEAVES, OPEN_CELLS, OPEN_SUBSETS, UNDECIDED, WITNESSES, check_subsets
 from exactfl.errors import InvalidCertificate
@@ -138,11 +138,16 @@ class TreeChecker(WithExactCaches):
         common = words, cases, self.table, self.core_terms
         if chunk.kind == SUBSETS:
             blocks = self.means, self.twins, trim, self.lifted
-            rooms = np.empty(sides.ROOM), room_for_terms(self.table), room_for_blocks(K), np.zeros((3, K + 1), np.int64)
+            rooms = (
+                np.empty(sides.WORKSPACE),
+                terms_workspace(self.table),
+                blocks_workspace(K),
+                np.zeros((3, K + 1), np.int64),
+            )
             fault = check_subsets(*common, *blocks, *rooms, (starts, marks), subsets, undecided, tally)
         else:
             stack = np.empty((self.axes * MAX_HALVINGS + 2, 2 * self.axes))
-            spaces = room_for_terms(self.table), room_for_intervals(self.coordinates), room_for_corners(), stack
+            spaces = terms_workspace(self.table), intervals_workspace(self.coordinates), corners_workspace(), stack
             fault = check_cells(*common, self.coordinates, trim, *spaces, cells, subsets, starts, undecided, tally)
         if fault:
             raise InvalidCertificate(faults.REASONS[fault])

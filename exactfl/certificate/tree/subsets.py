@@ -28,10 +28,10 @@ from exactfl.certificate.format.opcodes import (
 from exactfl.certificate.rules import faults
 from exactfl.certificate.rules.core import all_kept, apply_core, is_core, is_core_with, mass_within_caps
 from exactfl.certificate.rules.hull import apply_hull
-from exactfl.certificate.rules.marks import assign, begin_case, impossible, open_blocks, undo
+from exactfl.certificate.rules.marks import assign, begin_node, impossible, open_blocks, undo
 from exactfl.certificate.rules.parallelogram import apply_parallelogram
 from exactfl.certificate.rules.sides import Lifted, apply_sides
-from exactfl.certificate.rules.terms import Table, add_up, open_terms
+from exactfl.certificate.rules.terms import TermTable, add_up, open_terms
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import pointer, read_single, shift
 
@@ -47,16 +47,16 @@ def leave_undecided(undecided: np.ndarray, tally: np.ndarray, start: int, other:
 @kernel
 def check_subsets(
     chunk: np.ndarray,
-    cases: np.ndarray,
-    table: Table,
+    nodes: np.ndarray,
+    table: TermTable,
     core_terms: int,
     means: np.ndarray,
     twins: np.ndarray,
     trim: int,
     lifted: Lifted,
-    side_room: np.ndarray,
-    term_room: tuple[np.ndarray, np.ndarray, np.ndarray],
-    block_room: tuple[np.ndarray, np.ndarray, np.ndarray],
+    side_workspace: np.ndarray,
+    term_workspace: tuple[np.ndarray, np.ndarray, np.ndarray],
+    block_workspace: tuple[np.ndarray, np.ndarray, np.ndarray],
     scratch: np.ndarray,
     witnessed: tuple[np.ndarray, np.ndarray],
     deferred: np.ndarray,
@@ -69,11 +69,11 @@ def check_subsets(
     A semidefinite witness is taken on trust, and its position and its node's marks go to `witnessed`.
     """
     words, end, at = pointer(chunk), len(chunk), 0
-    terms, blocks = open_terms(table, term_room), open_blocks(twins, trim, block_room)
+    terms, blocks = open_terms(table, term_workspace), open_blocks(twins, trim, block_workspace)
     seen, split_blocks, split_marks = pointer(scratch[0]), pointer(scratch[1]), pointer(scratch[2])
     base_extra = base_mass = 0.0
-    for case in cases:
-        begin_case(blocks, case)
+    for node in nodes:
+        begin_node(blocks, node)
         depth, refuted, base = 0, False, -1
         while depth >= 0:
             if at >= end:
@@ -136,7 +136,7 @@ def check_subsets(
                 if at > end or (argument == 0 and opcode != PARALLELOGRAM):
                     return faults.TRUNCATED
                 if opcode == SIDES:
-                    fault = apply_sides(blocks, lifted, pointer(side_room), terms.indices, following, argument)
+                    fault = apply_sides(blocks, lifted, pointer(side_workspace), terms.indices, following, argument)
                 elif opcode == HULL:
                     fault = apply_hull(blocks, shift(following, 1), corners, argument)
                     leave_undecided(undecided, tally, start, -at)

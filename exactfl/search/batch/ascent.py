@@ -9,7 +9,7 @@ from exactfl.search.batch.climb import Climber
 from exactfl.search.batch.swaps import swap_search
 from exactfl.search.local.iterated import Maxima, local_maxima
 from exactfl.search.oracles.base import Arrays
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.tuning import SLICE
 from exactfl.search.wide import swaps_win
 
@@ -75,7 +75,7 @@ class Pool:
 class Ascent:
     """Searches at shifts of a model's point, which should stay near `centre`. It moves the model's arrays."""
 
-    def __init__(self, model: Model, span: np.ndarray | None, centre: np.ndarray, workers: Workers) -> None:
+    def __init__(self, model: ScaledProblem, span: np.ndarray | None, centre: np.ndarray, workers: Workers) -> None:
         self.model, self.centre, self.workers = model, centre, workers
         self.climber, self.pool = Climber(model.moved(centre), span), Pool(model.width)
         self.batch = int(np.clip(_STEP_WORK / self.climber.step_work, _NARROWEST, _WIDEST))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 
 _WEISZFELD_STEPS = 40
 _INLIER = 1.5  # Times the median distance.
 
 
-def centres(model: Model) -> list[np.ndarray]:
+def centres(model: ScaledProblem) -> list[np.ndarray]:
     """The mean of the blocks near the geometric median, and that median, in a norm in which S is roundish."""
     rows, mass = model.rows, model.mass
     lengths_of = np.linalg.pinv(model.facets) if len(model.facets) > model.width else None

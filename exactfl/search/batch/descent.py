@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from exactfl.runtime.workers import Workers
 from exactfl.search.batch.ascent import Ascent, scored
 from exactfl.search.batch.centres import centres
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 
 _STEP_SIZE = 3.0  # A cut alone would move the point by about this many times the level that is left.
 _FARTHEST_START = 4.0  # Times the length that t blocks exceed. No minimiser is farther.
@@ -45,7 +45,7 @@ class BatchDescent:
     """
 
     def __init__(
-        self, model: Model, span: np.ndarray | None, workers: Workers, starts: Sequence[np.ndarray] = ()
+        self, model: ScaledProblem, span: np.ndarray | None, workers: Workers, starts: Sequence[np.ndarray] = ()
     ) -> None:
         """The columns of `span` are an orthonormal basis of the possible shifts, unless all are possible."""
         self.model, self._span = model, span

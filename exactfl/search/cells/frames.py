@@ -14,12 +14,14 @@ from exactfl.numerics.rationals import Rational, rational
 from exactfl.search import tuning
 from exactfl.search.cells.kernel import Policy
 from exactfl.search.chart import Chart
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 
 _LARGEST_EXPONENT = 900
 
 
-def choose_frame(view: View, model: Model, chart: Chart, radius: float, allowance: Rational, most: int) -> Frame | None:
+def choose_frame(
+    view: View, model: ScaledProblem, chart: Chart, radius: float, allowance: Rational, most: int
+) -> Frame | None:
     """A frame with at most `most` axes and a residual within the allowance, if there is one."""
     if np.linalg.matrix_rank(model.rows[: 4 * most + 8], rtol=1e-6) > most:
         return None
@@ -55,7 +57,7 @@ def _mask(flags: np.ndarray) -> np.ndarray:
     return np.packbits(np.append(flags, np.zeros(-len(flags) % 32, bool)), bitorder="little").view(np.uint32)
 
 
-def opposed_blocks(model: Model) -> np.ndarray:
+def opposed_blocks(model: ScaledProblem) -> np.ndarray:
     """Huge blocks that point almost opposite ways. They trade places in a slab too thin for cells to resolve."""
     huge, opposed = np.flatnonzero(model.exponents > 8), np.zeros(model.K, bool)
     if len(huge) > 1:

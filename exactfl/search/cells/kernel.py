@@ -1,4 +1,4 @@
-"""The complete search over cells of directions. A small cell that will not close is handed to the subset search."""
+"""Branch and bound over cells of directions. A small cell that will not close is handed to the subset search."""
 
 # ruff: noqa: SIM109  numba would compile `in` to a loop over a tuple.
 from __future__ import annotations
@@ -13,12 +13,12 @@ from exactfl.certificate.rules.cell import (
     closes_by_signs,
     enclose_cell,
     halve,
+    intervals_workspace,
     mask_at,
     mask_words,
     open_intervals,
-    room_for_intervals,
 )
-from exactfl.certificate.rules.corners import corner_bound, room_for_corners
+from exactfl.certificate.rules.corners import corner_bound, corners_workspace
 from exactfl.certificate.rules.pairs import encode_pairs
 from exactfl.certificate.rules.ranks import encode_marks
 from exactfl.certificate.rules.secant import encode_raised, secant_bound
@@ -42,7 +42,7 @@ from exactfl.numerics.vectors import count_above, find, ranked, trimmed_mean
 from exactfl.search import tuning
 from exactfl.search.cells.anchors import Anchors, choose_anchor, write_anchor
 from exactfl.search.cells.handover import doubt, earlier_marks, mask_above, settle_marks
-from exactfl.search.cells.pairing import find_pairs, room_for_pairs
+from exactfl.search.cells.pairing import find_pairs, pairs_workspace
 from exactfl.search.writer import LENGTH, NODES, OPENED, SUSPECTS, Page, Writer, exhausted, write
 
 _CAUTION = 2.0
@@ -66,7 +66,7 @@ class Policy(NamedTuple):
 def _raise_highest(at: Intervals, shrunk: Pointer, mask: Pointer) -> float:
     """Mask the t highest blocks, and return the floor that the t lowest are under.
 
-    A huge block counts by its upper end, since one that straddles the floor would ruin the chords.
+    A huge block counts by its upper end, since one that straddles the floor would ruin the secants.
     """
     keys = at.slopes
     for start in range(0, at.K, LANES):
@@ -97,13 +97,13 @@ def _steepest_axis(axes: int, cell: Pointer, sums: Pointer, widest: int) -> int:
 
 @kernel
 def _search_cells(
-    cases: np.ndarray,
+    nodes: np.ndarray,
     coordinates: np.ndarray,
     K: int,
     trim: int,
     anchors: Anchors,
     policy: Policy,
-    rooms: tuple,
+    workspaces: tuple,
     stack: np.ndarray,
     suspects: np.ndarray,
     words: np.ndarray,
@@ -112,16 +112,16 @@ def _search_cells(
 ) -> float:
     """Write a chunk that proves, hands over or defers each cell. Centres that look violated go to `suspects`."""
     at, out = (
-        open_intervals(coordinates, K, trim, _CAUTION, rooms[0]),
+        open_intervals(coordinates, K, trim, _CAUTION, workspaces[0]),
         Writer(pointer(words), pointer(tally), *settings),
     )
-    written, ends, raised, axes = pointer(rooms[1]), pointer(rooms[2]), pointer(rooms[3]), at.axes
+    written, ends, raised, axes = pointer(workspaces[1]), pointer(workspaces[2]), pointer(workspaces[3]), at.axes
     smooth, work = K - 2 * trim > 2, 0.0
-    marks, pairing, paired = pointer(rooms[4]), pointer(rooms[5]), pointer(rooms[6])
-    sums = pointer(rooms[7])
-    for case in cases:
+    marks, pairing, paired = pointer(workspaces[4]), pointer(workspaces[5]), pointer(workspaces[6])
+    sums = pointer(workspaces[7])
+    for node in nodes:
         for i in range(2 * axes):
-            stack[0, i] = case[i]
+            stack[0, i] = node[i]
         depth, skip_to = 0, len(stack)
         while depth >= 0:
             cell, widest = shift(pointer(stack), depth * 2 * axes), 0
@@ -190,22 +190,22 @@ def _search_cells(
 
 
 def search_cells(
-    checker: TreeChecker, anchors: Anchors, policy: Policy, cases: np.ndarray, page: Page, budget: float, suspects: int
+    checker: TreeChecker, anchors: Anchors, policy: Policy, nodes: np.ndarray, page: Page, budget: float, suspects: int
 ) -> tuple[float, np.ndarray]:
     """Fill a page. Returns the work done, and up to `suspects` centres that look violated."""
     K, axes, coordinates = checker.view.K, checker.axes, checker.coordinates
     scores, mask = aligned(2 * LANES + anchors.points.shape[1]), np.zeros(K // 32 + 1, np.uint32)
     marks = np.zeros((tuning.REMEMBERED_MARKS, 2 * mask_words(K)), np.uint32)
-    rooms = (
-        room_for_intervals(coordinates),
+    workspaces = (
+        intervals_workspace(coordinates),
         scores,
         aligned(padded(K)),
         mask,
         marks,
-        *room_for_pairs(K, axes),
-        room_for_corners(),
+        *pairs_workspace(K, axes),
+        corners_workspace(),
     )
     stack, centres = np.empty((axes * MAX_HALVINGS + 2, 2 * axes)), np.zeros((suspects, axes))
     problem = coordinates, K, checker.view.trim, anchors, policy
-    work = _search_cells(cases, *problem, rooms, stack, centres, *page.cleared(budget))
+    work = _search_cells(nodes, *problem, workspaces, stack, centres, *page.cleared(budget))
     return work, centres[: page.tally[SUSPECTS]]

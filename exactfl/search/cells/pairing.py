@@ -32,7 +32,7 @@ _STRIDE = 64  # A batch's blocks are the bits of a word.
 _HEIGHTS, _BLOCKS, _OWN, _OTHER, _SLOPES = range(5)  # The rows of a batch.
 
 
-def room_for_pairs(K: int, axes: int) -> tuple[np.ndarray, np.ndarray]:
+def pairs_workspace(K: int, axes: int) -> tuple[np.ndarray, np.ndarray]:
     return aligned(_SLOPES + axes, _STRIDE), np.zeros(2 * K + LANES, np.int64)
 
 

@@ -1,4 +1,4 @@
-"""Local search: sort the blocks along a direction, solve the oracle for the highest, and repeat."""
+"""Local ascent: sort the blocks along a direction, solve the oracle for the highest, and repeat."""
 
 from __future__ import annotations
 
@@ -106,9 +106,9 @@ def _keep_highest(o: Oracle, heights: Pointer) -> bool:
 
 
 @step
-def _ascend(o: Oracle, state: Pointer, direction: Pointer, room: Pointer, banned: int) -> float:
+def _ascend(o: Oracle, state: Pointer, direction: Pointer, workspace: Pointer, banned: int) -> float:
     """Climb from `direction`, in place. With a `banned` block, carry on from `state` and begin without that block."""
-    heights, trial, best = room, shift(room, o.scratch_stride), -np.inf
+    heights, trial, best = workspace, shift(workspace, o.scratch_stride), -np.inf
     for count in range(100):
         _heights(o, direction, heights, 1e3)
         if count == 0 and banned >= 0:
@@ -129,23 +129,23 @@ def _ascend(o: Oracle, state: Pointer, direction: Pointer, room: Pointer, banned
 
 
 @step
-def _perturb(o: Oracle, state: Pointer, direction: Pointer, room: Pointer, seed: int) -> float:
+def _perturb(o: Oracle, state: Pointer, direction: Pointer, workspace: Pointer, seed: int) -> float:
     """Let go of one block that holds the direction back, move to the optimum without it, and climb from there."""
-    _heights(o, direction, room, 1e3)
-    _keep_highest(o, room)
+    _heights(o, direction, workspace, 1e3)
+    _keep_highest(o, workspace)
     banned = o.K - o.trim - 1 - seed % min(o.width + 1, o.K - o.trim)
-    height = ranked(room, o.K, banned)
+    height = ranked(workspace, o.K, banned)
     for k in range(o.K):
-        if room[k] == height and o.status[k] == KEPT:
+        if workspace[k] == height and o.status[k] == KEPT:
             banned = k
     o.status[banned] = DROPPED
     resume(o, state, False)
     o.improve(state, 0.0, False)
-    trial = shift(room, o.scratch_stride)
+    trial = shift(workspace, o.scratch_stride)
     o.direction(state, trial)
     if _normalise(o, trial):
         copy(direction, trial, o.row_stride)
-    return _ascend(o, state, direction, room, banned)
+    return _ascend(o, state, direction, workspace, banned)
 
 
 @step
@@ -161,25 +161,25 @@ def climb(
     arrays: Arrays,
     starts: np.ndarray,
     ascend: bool,
-    kicks: int,
+    perturbations: int,
     floor: float,
     seed: int,
     budget: float,
     status: np.ndarray,
-    oracle_room: np.ndarray,
-    room: np.ndarray,
+    oracle_workspace: np.ndarray,
+    workspace: np.ndarray,
     state: np.ndarray,
     found: np.ndarray,
     values: np.ndarray,
 ) -> tuple[int, int]:
-    """Score each start, after a climb if `ascend`, in the same row of `found`. Then walk on by `kicks` moves.
+    """Score each start, after a climb if `ascend`, in the same row of `found`. Then walk on by `perturbations` moves.
 
     Maxima above `floor` that the walks meet follow the starts' rows. Returns the numbers of starts done
     within the budget and of rows filled.
     """
-    o = arrays.open(pointer(status), oracle_room)
+    o = arrays.open(pointer(status), oracle_workspace)
     o.work[WORK_LIMIT] = 2 * budget
-    heights, current, trial, count = pointer(room[0]), pointer(room[2]), pointer(room[3]), len(starts)
+    heights, current, trial, count = pointer(workspace[0]), pointer(workspace[2]), pointer(workspace[3]), len(starts)
     for number in range(len(starts)):
         if o.work[WORK] > budget:
             return number, count
@@ -197,7 +197,7 @@ def climb(
             value = _ascend(o, pointer(state), direction, heights, -1)
         values[number] = _score(o, direction, heights)
         copy(current, direction, o.row_stride)
-        for _ in range(kicks if o.trim and value > 0 else 0):
+        for _ in range(perturbations if o.trim and value > 0 else 0):
             if o.work[WORK] > budget:
                 break
             copy(trial, current, o.row_stride)

@@ -1,4 +1,4 @@
-"""The driver of the local search."""
+"""Iterated local search."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from exactfl.numerics.simd import aligned
 from exactfl.search import tuning
 from exactfl.search.local.ascent import climb
 from exactfl.search.local.bands import band_around, band_size, trimmed_mean_along
-from exactfl.search.oracles.base import WORK, Arrays, room_for_oracle
+from exactfl.search.oracles.base import WORK, Arrays, oracle_workspace
 from exactfl.search.watch import watched
 
 
@@ -29,7 +29,7 @@ def local_maxima(
     starts: np.ndarray,
     *,
     ascend: bool = True,
-    kicks: int = 0,
+    perturbations: int = 0,
     floor: float = 0.0,
     seed: int = 1,
     budget: float = np.inf,
@@ -37,7 +37,7 @@ def local_maxima(
     """Climb from each start while the budget lasts. A start that leads nowhere gets the value -∞."""
     if ascend and band_size(arrays):
         return _climb_in_bands(arrays, starts, np.random.default_rng(seed), budget)
-    return _climb(arrays, starts, ascend, kicks, floor, seed, budget)
+    return _climb(arrays, starts, ascend, perturbations, floor, seed, budget)
 
 
 def _climb_in_bands(arrays: Arrays, starts: np.ndarray, rng: np.random.Generator, budget: float) -> Maxima:
@@ -82,20 +82,22 @@ def _climb(
     arrays: Arrays,
     starts: np.ndarray,
     ascend: bool,
-    kicks: int = 0,
+    perturbations: int = 0,
     floor: float = 0.0,
     seed: int = 1,
     budget: float = np.inf,
 ) -> Maxima:
-    oracle_room = room_for_oracle(arrays)
-    rows = len(starts) + (tuning.MOST_EXTRA_MAXIMA if kicks else 0)
+    own_workspace = oracle_workspace(arrays)
+    rows = len(starts) + (tuning.MOST_EXTRA_MAXIMA if perturbations else 0)
     found, values = np.zeros((rows, arrays.rows.shape[1])), np.full(rows, -np.inf)
-    spaces = np.zeros(arrays.columns.shape[1], np.int8), oracle_room, aligned(*oracle_room.shape)
+    spaces = np.zeros(arrays.columns.shape[1], np.int8), own_workspace, aligned(*own_workspace.shape)
     state = aligned(arrays.state_size if ascend else 0)
     starts = np.require(starts, np.float64, ["C", "W"])
-    call = partial(climb, arrays, starts, ascend, kicks, floor, seed, float(budget), *spaces, state, found, values)
-    done, count = watched(call, arrays, oracle_room) if ascend else call()
-    return Maxima(found[:count, : arrays.width], values[:count], done, float(oracle_room[-1, WORK]))
+    call = partial(
+        climb, arrays, starts, ascend, perturbations, floor, seed, float(budget), *spaces, state, found, values
+    )
+    done, count = watched(call, arrays, own_workspace) if ascend else call()
+    return Maxima(found[:count, : arrays.width], values[:count], done, float(own_workspace[-1, WORK]))
 
 
 def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -112,11 +114,11 @@ def _restarts(arrays: Arrays, known: np.ndarray, count: int, rng: np.random.Gene
 
 
 @np.errstate(all="ignore")
-def wander(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
+def iterated_search(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
     """Spend the budget on walks between local maxima, and return those above the floor."""
-    walks = budget / (40 * arrays.K * (arrays.width + 4))  # The cost of a kick, roughly.
-    kicks = int(min(max(np.sqrt(walks), 2), tuning.MOST_PERTURBATIONS))
-    starts = _restarts(arrays, known, int(2 * walks / kicks) + 4, np.random.default_rng(seed))
-    found = local_maxima(arrays, starts, kicks=kicks, floor=floor, seed=seed, budget=budget)
+    walks = budget / (40 * arrays.K * (arrays.width + 4))  # The cost of a perturbation, roughly.
+    perturbations = int(min(max(np.sqrt(walks), 2), tuning.MOST_PERTURBATIONS))
+    starts = _restarts(arrays, known, int(2 * walks / perturbations) + 4, np.random.default_rng(seed))
+    found = local_maxima(arrays, starts, perturbations=perturbations, floor=floor, seed=seed, budget=budget)
     high = found.values > floor
     return Maxima(found.directions[high], found.values[high], 0, found.work)

@@ -46,7 +46,7 @@ class Arrays(NamedTuple):
     equations: int
     stride: int  # of the tableau, or of a factored column
     last: int  # the tableau's column of values, or the largest active set
-    gates_at: int
+    eligibility_at: int
     state_size: int
     shrunk: bool  # Is any block shrunk?
     blur: float  # 1 if a direction is rotated before it is stated, which spreads its rounding over all coordinates
@@ -84,7 +84,7 @@ class Oracle(NamedTuple):
     equations: int
     stride: int
     last: int
-    gates_at: int
+    eligibility_at: int
     state_size: int
     shrunk: bool
     blur: float
@@ -145,7 +145,7 @@ class Oracle(NamedTuple):
         self.work[WORK] += 20 + self.width * self.block_stride / 20
 
 
-def room_for_oracle(arrays: Arrays) -> np.ndarray:
+def oracle_workspace(arrays: Arrays) -> np.ndarray:
     return aligned(8, max(arrays.stride, arrays.columns.shape[1], arrays.rows.shape[1], padded(arrays.equations + 1)))
 
 
@@ -163,7 +163,7 @@ def scratch(o: Oracle, row: int) -> Pointer:
 
 
 @step
-def oracle_fields(arrays: Arrays, status: Pointer, room: np.ndarray) -> tuple[Any, ...]:
+def oracle_fields(arrays: Arrays, status: Pointer, workspace: np.ndarray) -> tuple[Any, ...]:
     return (
         arrays.K,
         arrays.trim,
@@ -174,7 +174,7 @@ def oracle_fields(arrays: Arrays, status: Pointer, room: np.ndarray) -> tuple[An
         arrays.equations,
         arrays.stride,
         arrays.last,
-        arrays.gates_at,
+        arrays.eligibility_at,
         arrays.state_size,
         arrays.shrunk,
         arrays.blur,
@@ -187,9 +187,9 @@ def oracle_fields(arrays: Arrays, status: Pointer, room: np.ndarray) -> tuple[An
         len(arrays.facets),
         pointer(arrays.facet_axes),
         status,
-        pointer(room),
-        room.shape[1],
-        pointer(room[-1]),
+        pointer(workspace),
+        workspace.shape[1],
+        pointer(workspace[-1]),
     )
 
 

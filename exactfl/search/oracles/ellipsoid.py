@@ -3,7 +3,7 @@
 The active blocks are those between their bounds. Their rows, each with its mass appended, are kept as QR,
 which stays accurate when columns have very different scales, as a Gram matrix would not.
 
-A state holds the point Σ w_k z_k, then per block the weights, gates and sides (−1 at zero, 0 active, +1 at
+A state holds the point Σ w_k z_k, then per block the weights, eligibility and sides (−1 at zero, 0 active, +1 at
 the cap), then the active set's size, threshold and members, then a column of Q and one of R per member.
 """
 
@@ -49,7 +49,7 @@ from exactfl.search.oracles.base import (
 )
 from exactfl.search.writer import LENGTH, Writer, draft_narrow
 
-_WEIGHTS, _GATES, _SIDES, _ACTIVE = range(4)
+_WEIGHTS, _ELIGIBILITY, _SIDES, _ACTIVE = range(4)
 _SIZE, _THRESHOLD, _MEMBERS = range(3)
 
 
@@ -96,7 +96,7 @@ def _activate(o: Oracle, state: Pointer, k: int) -> bool:
             triangle[size] = np.sqrt(after)
             scale(new, 1 / triangle[size], o.row_stride)
             active[_SIZE], active[_MEMBERS + size], _part(o, state, _SIDES)[k] = size + 1, k, 0.0
-            _part(o, state, _GATES)[k] = OPEN
+            _part(o, state, _ELIGIBILITY)[k] = OPEN
             return True
         before = after
     return False
@@ -177,12 +177,12 @@ def _heights(o: Oracle, state: Pointer) -> Pointer:
 
 
 @step
-def _price(o: Oracle, state: Pointer, heights: Pointer, gate: float) -> float:
-    gates, sides, best = _part(o, state, _GATES), _part(o, state, _SIDES), splat(0.0)
+def _price(o: Oracle, state: Pointer, heights: Pointer, standing: float) -> float:
+    eligibility, sides, best = _part(o, state, _ELIGIBILITY), _part(o, state, _SIDES), splat(0.0)
     threshold = splat(-_part(o, state, _ACTIVE)[_THRESHOLD])
     for i in range(0, o.block_stride, LANES):
         gain = fma(threshold, load(o.mass, i), load(heights, i)) * load(sides, i)
-        gain = choose(above(load(gates, i), splat(gate)), splat(0.0), gain)
+        gain = choose(above(load(eligibility, i), splat(standing)), splat(0.0), gain)
         store(o.scratch, i, gain)
         best = larger(gain, best)
     return largest(best)
@@ -214,7 +214,7 @@ def _improve(o: Oracle, state: Pointer, goal: float, admit: bool) -> float:
 def _start(o: Oracle, state: Pointer, chosen: Pointer) -> None:
     fill(state, 0.0, o.state_size - o.last * o.stride)
     fill(_part(o, state, _SIDES), -1.0, o.block_stride)
-    fill(_part(o, state, _GATES), SHUT, o.block_stride)
+    fill(_part(o, state, _ELIGIBILITY), SHUT, o.block_stride)
     for i in range(o.middle):
         k = int(chosen[i])
         _part(o, state, _WEIGHTS)[k], _part(o, state, _SIDES)[k] = o.cap[k], 1.0
@@ -226,12 +226,12 @@ def _start(o: Oracle, state: Pointer, chosen: Pointer) -> None:
 
 @step
 def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
-    active, gates, sides = _part(o, state, _ACTIVE), _part(o, state, _GATES), _part(o, state, _SIDES)
+    active, eligibility, sides = _part(o, state, _ACTIVE), _part(o, state, _ELIGIBILITY), _part(o, state, _SIDES)
     if sides[leaving] == 0:
         weight = _part(o, state, _WEIGHTS)[leaving]
         _retire(o, state, find(shift(active, _MEMBERS), float(leaving), o.last), -1.0)
         _part(o, state, _WEIGHTS)[leaving] = weight
-    sides[leaving], gates[leaving] = -1.0, SHUT
+    sides[leaving], eligibility[leaving] = -1.0, SHUT
     for _ in range(0 if halted(o) else 4 * (o.last + o.middle)):
         if _part(o, state, _WEIGHTS)[leaving] < 1e-14 and active[_SIZE]:  # Too little to move against rounding.
             _part(o, state, _WEIGHTS)[leaving], active[_THRESHOLD] = 0.0, np.nan
@@ -242,8 +242,8 @@ def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
         if grip < 1e-4:  # No active block can take the mass: call the lowest one that can.
             heights, best, taker = _heights(o, state), np.inf, -1
             for k in range(o.K):
-                height = heights[k] + gates[k] * 1e6
-                if sides[k] < 0 and gates[k] < SHUT and o.mass[k] == 1 and height < best:
+                height = heights[k] + eligibility[k] * 1e6
+                if sides[k] < 0 and eligibility[k] < SHUT and o.mass[k] == 1 and height < best:
                     best, taker = height, k
             if taker < 0 or not _activate(o, state, taker):
                 return False
@@ -254,11 +254,11 @@ def _empty(o: Oracle, state: Pointer, leaving: int) -> bool:
 
 @step
 def _follow_status(o: Oracle, state: Pointer) -> bool:
-    gates, sides = _part(o, state, _GATES), _part(o, state, _SIDES)
+    eligibility, sides = _part(o, state, _ELIGIBILITY), _part(o, state, _SIDES)
     for i in range(0, o.block_stride, LANES):
         unused = above(splat(0.0), load(sides, i))
-        gate = choose(bytes_equal(o.status, i, FREE) & unused, splat(ADMISSIBLE), splat(OPEN))
-        store(gates, i, choose(bytes_equal(o.status, i, DROPPED) | ~live(o.K, i), splat(SHUT), gate))
+        standing = choose(bytes_equal(o.status, i, FREE) & unused, splat(ADMISSIBLE), splat(OPEN))
+        store(eligibility, i, choose(bytes_equal(o.status, i, DROPPED) | ~live(o.K, i), splat(SHUT), standing))
     for i in range(0, o.block_stride, LANES):
         leaving = bytes_equal(o.status, i, DROPPED) & above(load(sides, i), splat(-1.0))
         while leaving:

@@ -16,7 +16,7 @@ from exactfl.certificate.rules.terms import signed
 from exactfl.numerics.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
 from exactfl.search.oracles.exact_nearest import NearestPoint
 from exactfl.search.oracles.exact_simplex import Program, Vertex
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 
 _TIED = 1e-9  # A block this near the threshold in floats probably has a partial weight.
 
@@ -32,7 +32,7 @@ class ExactAnswer(NamedTuple):
 class ExactOracle(ABC):
     """The model's arrays must be at the view's point."""
 
-    def __init__(self, view: View, model: Model) -> None:
+    def __init__(self, view: View, model: ScaledProblem) -> None:
         self.view, self.model = view, model
         self.description = view.geometry.description
 
@@ -182,7 +182,7 @@ class _Facets(_Polytope):
 class _Vertices(_Polytope):
     """±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s. Of many vertices, only those that matter get equations."""
 
-    def __init__(self, view: View, model: Model) -> None:
+    def __init__(self, view: View, model: ScaledProblem) -> None:
         super().__init__(view, model)
         self._used = np.arange(model.width)
 
@@ -221,6 +221,10 @@ class _Vertices(_Polytope):
         return direction
 
 
-def exact_oracle(view: View, model: Model) -> ExactOracle:
-    kinds: dict[int, Callable[[View, Model], ExactOracle]] = {EUCLIDEAN: _Ellipsoid, SUM: _Facets, MAX: _Vertices}
+def exact_oracle(view: View, model: ScaledProblem) -> ExactOracle:
+    kinds: dict[int, Callable[[View, ScaledProblem], ExactOracle]] = {
+        EUCLIDEAN: _Ellipsoid,
+        SUM: _Facets,
+        MAX: _Vertices,
+    }
     return kinds[model.order](view, model)

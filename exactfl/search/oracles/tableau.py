@@ -2,8 +2,8 @@
 
 Every basis gives feasible weights, so a search stops as soon as the value is small enough.
 
-A state has one row per equation, x_basic = value − Σ entry·x_column. Then come rows for the reduced costs, the gates,
-the widths, the edges' squared lengths and the columns' variables, and then the basic variables and their caps.
+A state has one row per equation, x_basic = value − Σ entry·x_column. Then come rows for the reduced costs, the
+eligibility, the widths, the edges' squared lengths and the columns' variables. Last are the basic variables and caps.
 Variable k is block k, and −1 − k is its distance below its cap. Those from K on belong to the set, in ± pairs.
 A multiplier costs its absolute value, so its column also serves its negative, whose reduced cost is the width (2)
 less its own.
@@ -48,7 +48,7 @@ from exactfl.search.oracles.base import (
 )
 from exactfl.search.writer import Writer, write_core
 
-COSTS, _GATES, WIDTHS, _NORMS, VARIABLES, BASIC = range(6)
+COSTS, _ELIGIBILITY, WIDTHS, _NORMS, VARIABLES, BASIC = range(6)
 
 
 @step
@@ -123,7 +123,7 @@ def pivot(o: TableauOracle, state: Pointer, row: int, column: int) -> None:
     basic[row], variables[column] = variables[column], leaving
     _caps(o, state)[row] = _cap_of(o, basic[row])
     part(o, state, WIDTHS)[column] = 2.0 if o.is_multiplier(leaving) else np.inf
-    part(o, state, _GATES)[column] = SHUT if 0 <= leaving < o.K and o.status[int(leaving)] == DROPPED else OPEN
+    part(o, state, _ELIGIBILITY)[column] = SHUT if 0 <= leaving < o.K and o.status[int(leaving)] == DROPPED else OPEN
     if basic[row] < 0:
         reverse_row(o, state, row)
     o.work[WORK] += 40 + o.equations * (4 + o.stride / 16)
@@ -158,7 +158,7 @@ def _enter(o: TableauOracle, state: Pointer, column: int) -> bool:
             return False
         if length == cap:
             _reverse_column(o, state, column)
-            part(o, state, _GATES)[column] = OPEN
+            part(o, state, _ELIGIBILITY)[column] = OPEN
             o.work[WORK] += 40 + 4 * o.equations
             return True
         row = find(ratios, -length, o.equations)
@@ -176,14 +176,14 @@ def _enter(o: TableauOracle, state: Pointer, column: int) -> bool:
 
 
 @step
-def _price(o: TableauOracle, state: Pointer, gate: float, allowance: float) -> float:
+def _price(o: TableauOracle, state: Pointer, standing: float, allowance: float) -> float:
     """Write the squared slope of each edge that falls to the scratch, and return the steepest."""
-    costs, gates, widths = part(o, state, COSTS), part(o, state, _GATES), part(o, state, WIDTHS)
+    costs, eligibility, widths = part(o, state, COSTS), part(o, state, _ELIGIBILITY), part(o, state, WIDTHS)
     best = splat(0.0)
     for i in range(0, o.stride, LANES):
         cost = load(costs, i)
         gain = larger(splat(0.0) - cost, cost - load(widths, i))
-        falls = above(gain, splat(allowance)) & ~above(load(gates, i), splat(gate))
+        falls = above(gain, splat(allowance)) & ~above(load(eligibility, i), splat(standing))
         slope = choose(falls, gain * gain / load(part(o, state, _NORMS), i) + splat(1e-300), splat(0.0))
         store(o.scratch, i, slope)
         best = larger(slope, best)
@@ -221,9 +221,9 @@ def _start(o: TableauOracle, state: Pointer, chosen: Pointer) -> None:
     o.load_blocks(state)
     for i in range(1, o.middle):
         _reverse_column(o, state, int(chosen[i]))
-        part(o, state, _GATES)[int(chosen[i])] = OPEN
+        part(o, state, _ELIGIBILITY)[int(chosen[i])] = OPEN
     pivot(o, state, o.equations - 1, int(chosen[0]))
-    part(o, state, _GATES)[int(chosen[0])] = SHUT
+    part(o, state, _ELIGIBILITY)[int(chosen[0])] = SHUT
     o.make_feasible(state)
     o.work[WORK] += o.state_size / 4 + o.middle * o.equations
 
@@ -232,13 +232,13 @@ def _start(o: TableauOracle, state: Pointer, chosen: Pointer) -> None:
 def _drive_out(o: TableauOracle, state: Pointer, row: int) -> bool:
     """Bring in the column that lowers a basic variable at the least cost."""
     entries, costs = shift(state, row * o.stride), part(o, state, COSTS)
-    gates, widths, best = part(o, state, _GATES), part(o, state, WIDTHS), splat(-np.inf)
+    eligibility, widths, best = part(o, state, _ELIGIBILITY), part(o, state, WIDTHS), splat(-np.inf)
     for i in range(0, o.stride, LANES):
-        rate, cost, gate = load(entries, i), load(costs, i), load(gates, i)
+        rate, cost, standing = load(entries, i), load(costs, i), load(eligibility, i)
         backward = above(splat(0.0), rate)
-        cost = choose(backward, load(widths, i) - cost, fma(gate, splat(tuning.ADMISSION_COST), cost))
+        cost = choose(backward, load(widths, i) - cost, fma(standing, splat(tuning.ADMISSION_COST), cost))
         rate = choose(backward, splat(0.0) - rate, rate)
-        usable = above(rate, splat(1e-7)) & above(splat(SHUT), gate)
+        usable = above(rate, splat(1e-7)) & above(splat(SHUT), standing)
         score = choose(usable, (splat(-1e-9) - larger(cost, splat(0.0))) / rate, splat(-np.inf))
         store(o.scratch, i, score)
         best = larger(score, best)
@@ -255,13 +255,13 @@ def _drive_out(o: TableauOracle, state: Pointer, row: int) -> bool:
 
 @step
 def _follow_status(o: TableauOracle, state: Pointer) -> bool:
-    variables, gates, basic = part(o, state, VARIABLES), part(o, state, _GATES), part(o, state, BASIC)
+    variables, eligibility, basic = part(o, state, VARIABLES), part(o, state, _ELIGIBILITY), part(o, state, BASIC)
     for _ in range(4 * (o.equations + o.middle) + 20):
         full = -1
         for column in range(o.last):
             k = int(variables[column])
             if 0 <= k < o.K:
-                gates[column] = OPEN if o.status[k] == KEPT else SHUT if o.status[k] == DROPPED else ADMISSIBLE
+                eligibility[column] = OPEN if o.status[k] == KEPT else SHUT if o.status[k] == DROPPED else ADMISSIBLE
             elif k < 0 and o.status[-1 - k] == DROPPED:
                 full = column
         o.work[WORK] += o.last
@@ -367,8 +367,8 @@ def empty_tableau(
     state = aligned((equations + BASIC) * stride + 2 * padded(equations))
     table = state[: (equations + BASIC) * stride].reshape(-1, stride)
     basic, caps = state[table.size :].reshape(2, -1)
-    _, gates, widths, _, variables = table[equations:]
-    gates[:], widths[:], variables[:], basic[:], caps[:] = SHUT, np.inf, unused, unused, np.inf
-    variables[:K], gates[K:last] = np.arange(K), OPEN
+    _, eligibility, widths, _, variables = table[equations:]
+    eligibility[:], widths[:], variables[:], basic[:], caps[:] = SHUT, np.inf, unused, unused, np.inf
+    variables[:K], eligibility[K:last] = np.arange(K), OPEN
     table[equations - 1, :K], table[equations - 1, last] = mass, middle
-    return (state, equations, stride, last, (equations + _GATES) * stride, len(state)), table, basic
+    return (state, equations, stride, last, (equations + _ELIGIBILITY) * stride, len(state)), table, basic

@@ -8,11 +8,11 @@ from exactfl.certificate.format.opcodes import CLOSE, DEFER, DROPPED, KEPT, SPLI
 from exactfl.certificate.rules.marks import (
     Blocks,
     assign,
-    begin_case,
+    begin_node,
+    blocks_workspace,
     drops_left,
     impossible,
     open_blocks,
-    room_for_blocks,
     undo,
 )
 from exactfl.certificate.rules.semidefinite import Gram, Workspace, workspace_for
@@ -111,7 +111,7 @@ def _search(
     node = Node(pointer(table), table.shape[1], pointer(scratch[3]), pointer(states[-1]), 0, 0, 0, 0, tuning)
     forget(pointer(states[0]), K, 1.0)
     for case in cases:
-        begin_case(blocks, case)
+        begin_node(blocks, case)
         depth = 0
         while depth >= 0:
             out.tally[NODES] += 1
@@ -154,6 +154,6 @@ class SemidefiniteSearch:
         table, states = aligned(*self.table.shape), aligned(K + 3, SCALARS + K * SAVED)
         scratch, work = np.zeros((4, K + 1), np.int64), np.zeros(1)
         table[:], scratch[3] = self.table, np.arange(K + 1)
-        problem = self.gram, workspace_for(K), self.lengths, self.twins, room_for_blocks(K)
+        problem = self.gram, workspace_for(K), self.lengths, self.twins, blocks_workspace(K)
         _search(cases, *problem, table, states, self.noise, scratch, work, TUNING, *page.cleared(budget))
         return float(work[0])

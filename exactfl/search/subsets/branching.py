@@ -31,7 +31,7 @@ from exactfl.search.writer import GAPS, LENGTH, SUSPECTS, Writer, write
 
 
 class Stack(NamedTuple):
-    """A state and a rank of the blocks per level, the open splits, and a record of the cases left open."""
+    """A state and a rank of the blocks per level, the open splits, and a record of the nodes left open."""
 
     states: Pointer
     ranks: Pointer

@@ -43,7 +43,7 @@ class ExactSides:
         self.first = Simplex(np.full(size, -1), Inverse(fmpz_mat(np.eye(size, dtype=int).tolist()), fmpz(1)))
 
     def follow(self, status: np.ndarray, simplex: Simplex) -> Sides:
-        """What the marks imply, starting from the simplex of a case that had some of them."""
+        """What the marks imply, starting from the simplex of a node that had some of them."""
         sides = np.append(_SIGN_OF_MARK[status], 0)  # The last is for no block.
         torn = np.abs(np.bincount(self.copies, sides[:-1])) < np.bincount(self.copies, status != FREE)
         margins = sides * np.append(~torn[self.copies], False)

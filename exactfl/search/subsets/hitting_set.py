@@ -69,7 +69,7 @@ def _sides(stack: Stack, depth: int) -> Pointer:
 
 @step
 def _possible(o: Oracle, out: Writer, blocks: Blocks, stack: Stack, depth: int) -> bool:
-    """Write what the marks imply. False if the case is then closed."""
+    """Write what the marks imply. False if the node is then closed."""
     if impossible(blocks) or not follow_copies(blocks, out):
         return False
     if impossible(blocks) or not separable(stack.separation, _sides(stack, depth), blocks, out, o.scratch, o.work):
@@ -103,7 +103,7 @@ def _find_core(o: Oracle, terms: Terms, stack: Stack, state: Pointer, avoided: i
 
 @step
 def _branch_on_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack: Stack, level: int, depth: int) -> int:
-    """Work on a case until its last kept branch is closed or deferred. Returns the new number of open splits."""
+    """Work on a node until its last kept branch is closed or deferred. Returns the new number of open splits."""
     state, found, avoided = shift(stack.states, level * o.state_size), stack.ranks, -1
     inherits, alive = level > 0, _possible(o, out, blocks, stack, depth)
     if alive and not inherits:

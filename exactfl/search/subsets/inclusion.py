@@ -86,7 +86,7 @@ def keep_until_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
                 start(o, state, squared_lengths(o), everything)
             for k in range(o.K if everything else 0):
                 if o.status[k] == FREE and level >= started_at:
-                    state[o.gates_at + k] = OPEN
+                    state[o.eligibility_at + k] = OPEN
             if not _close_on_kept(o, out, terms, state, everything and level < started_at):
                 report(o, out, stack, state)
         else:
@@ -94,7 +94,7 @@ def keep_until_core(o: Oracle, out: Writer, terms: Terms, blocks: Blocks, stack:
             if level >= started_at:
                 clone(o, shift(state, o.state_size), state)
                 for position in range(stack.marks[level], blocks.counts[0]):
-                    state[o.state_size + o.gates_at + blocks.trail[position]] = OPEN
+                    state[o.state_size + o.eligibility_at + blocks.trail[position]] = OPEN
             out.tally[NODES] += 1
             level, fresh = level + 1, True
             continue

@@ -1,4 +1,4 @@
-"""The complete search over subsets of blocks: its kernel, and the room that the kernel works in."""
+"""Branch and bound over subsets of blocks: its kernel, and the workspace that the kernel works in."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.certificate.format.opcodes import DEFER, FREE
-from exactfl.certificate.rules.marks import Blocks, assign, begin_case, open_blocks, room_for_blocks
-from exactfl.certificate.rules.terms import Table, Terms, open_terms, room_for_terms
+from exactfl.certificate.rules.marks import Blocks, assign, begin_node, blocks_workspace, open_blocks
+from exactfl.certificate.rules.terms import Terms, TermTable, open_terms, terms_workspace
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import aligned, padded, pointer
 from exactfl.search import tuning
-from exactfl.search.oracles.base import RADIUS, WORK, Arrays, Oracle, room_for_oracle
-from exactfl.search.scaled import Model
+from exactfl.search.oracles.base import RADIUS, WORK, Arrays, Oracle, oracle_workspace
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.subsets.branching import Stack
 from exactfl.search.subsets.hitting_set import hit_cores
 from exactfl.search.subsets.inclusion import keep_until_core
@@ -26,7 +26,7 @@ from exactfl.search.writer import GAPS, NODES, SUSPECTS, Page, Writer, exhausted
 
 
 class Gap(NamedTuple):
-    """A deferred case. If it is a full choice of blocks with no core in floats, `stuck` is its direction."""
+    """A deferred node. If it is a full choice of blocks with no core in floats, `stuck` is its direction."""
 
     position: int
     status: np.ndarray
@@ -64,13 +64,13 @@ class _HittingSet(_Branching):
 
 @kernel
 def _search_subsets(
-    cases: np.ndarray,
+    nodes: np.ndarray,
     arrays: Arrays,
-    table: Table,
+    table: TermTable,
     twins: np.ndarray,
     lemmas: Lemmas,
     branching: _Branching,
-    rooms: tuple,
+    workspaces: tuple,
     stacks: tuple,
     records: tuple,
     words: np.ndarray,
@@ -78,8 +78,8 @@ def _search_subsets(
     settings: tuple[int, float, int, bool],
 ) -> float:
     (states, ranks, splits, first_sides, separations), (suspects, gaps, gap_status) = stacks, records
-    terms, blocks = open_terms(table, rooms[0]), open_blocks(twins, arrays.trim, rooms[1])
-    o, out = arrays.open(blocks.status, rooms[2]), Writer(pointer(words), pointer(tally), *settings)
+    terms, blocks = open_terms(table, workspaces[0]), open_blocks(twins, arrays.trim, workspaces[1])
+    o, out = arrays.open(blocks.status, workspaces[2]), Writer(pointer(words), pointer(tally), *settings)
     stack = Stack(
         pointer(states),
         pointer(ranks),
@@ -99,21 +99,21 @@ def _search_subsets(
         lemmas,
     )
     o.work[RADIUS], o.work[WORK] = table.radius, 0.0
-    for case in cases:
+    for node in nodes:
         if exhausted(out, o.work[WORK], stack.most_suspects):
             write(out, DEFER, 0)
             continue
-        begin_case(blocks, case)
+        begin_node(blocks, node)
         branching.search(o, out, terms, blocks, stack)
     return o.work[WORK]
 
 
 @kernel
 def _assign(
-    status: np.ndarray, twins: np.ndarray, trim: int, room: tuple, listed: np.ndarray, marks: np.ndarray
+    status: np.ndarray, twins: np.ndarray, trim: int, workspace: tuple, listed: np.ndarray, marks: np.ndarray
 ) -> None:
-    blocks = open_blocks(twins, trim, room)
-    begin_case(blocks, status)
+    blocks = open_blocks(twins, trim, workspace)
+    begin_node(blocks, status)
     for i in range(len(listed)):
         if blocks.status[listed[i]] == FREE:
             assign(blocks, listed[i], marks[i])
@@ -122,16 +122,16 @@ def _assign(
 
 
 class SubsetSearch:
-    """The kernel with room for some cases, and for any that come from them. With `gaps`, it stops at one suspect."""
+    """The kernel, with a workspace for some nodes and those below them. With `gaps`, it stops at one suspect."""
 
     def __init__(
-        self, checker: TreeChecker, model: Model, cases: np.ndarray, page: Page, *, gaps: bool = False
+        self, checker: TreeChecker, model: ScaledProblem, nodes: np.ndarray, page: Page, *, gaps: bool = False
     ) -> None:
         self.checker, self.arrays, self.page = checker, model.arrays, page
-        arrays, K, free = model.arrays, model.K, int((cases == FREE).sum(axis=1).max())
+        arrays, K, free = model.arrays, model.K, int((nodes == FREE).sum(axis=1).max())
         fitting = tuning.STACK_BYTES // (8 * (arrays.state_size + padded(K)))
         levels = max(min(free + 1, K - arrays.trim, fitting, page.most_open), 1) + 3
-        self.rooms = room_for_terms(checker.table), room_for_blocks(K), room_for_oracle(arrays)
+        self.workspaces = terms_workspace(checker.table), blocks_workspace(K), oracle_workspace(arrays)
         states, ranks = aligned(levels, arrays.state_size), aligned(max(levels, 4), padded(K))
         self.splits = np.zeros((4, K + 1), np.int64)
         separates = checker.frame and not page.careful and checker.view.middle > 2
@@ -145,10 +145,10 @@ class SubsetSearch:
 
     def assign(self, status: np.ndarray, blocks: list[int], marks: list[int]) -> None:
         """Give each block that is free its mark, as the checker does."""
-        _assign(status, self.checker.twins, self.arrays.trim, self.rooms[1], np.array(blocks), np.array(marks))
+        _assign(status, self.checker.twins, self.arrays.trim, self.workspaces[1], np.array(blocks), np.array(marks))
 
-    def run(self, cases: np.ndarray, budget: float, lemmas: Lemmas) -> Draft:
-        """Write words that prove or defer each case."""
+    def run(self, nodes: np.ndarray, budget: float, lemmas: Lemmas) -> Draft:
+        """Write words that prove or defer each node."""
         checker, page = self.checker, self.page
         self.splits[:] = 0
         problem = (
@@ -159,8 +159,8 @@ class SubsetSearch:
             (_Inclusion if checker.view.middle <= 2 else _HittingSet)(),
         )
         records = self.suspects, self.gaps, self.gap_status
-        call = partial(_search_subsets, cases, *problem, self.rooms, self.stacks, records, *page.cleared(budget))
-        work = watched(call, self.arrays, self.rooms[2])
+        call = partial(_search_subsets, nodes, *problem, self.workspaces, self.stacks, records, *page.cleared(budget))
+        work = watched(call, self.arrays, self.workspaces[2])
         suspects = np.nan_to_num(self.suspects[: page.tally[SUSPECTS], : self.arrays.width])
         gaps = [
             Gap(position, status.copy(), None if suspect < 0 else suspects[suspect])

@@ -60,7 +60,7 @@ def _decisive(lemmas: Lemmas, blocks: Blocks) -> int:
 
 @step
 def follow_lemmas(lemmas: Lemmas, blocks: Blocks, out: Writer, work: Pointer) -> bool:
-    """Write the lemmas that drop a block or refute the case. False if one refutes it."""
+    """Write the lemmas that drop a block or refute the node. False if one refutes it."""
     while lemmas.size and drops_left(blocks) >= 0:
         work[0] += blocks.K * (1 + lemmas.size // _GROUP)
         number = _decisive(lemmas, blocks)

@@ -10,7 +10,7 @@ from exactfl.numerics.rationals import Rational, enclose, exactly, floats
 from exactfl.numerics.simd import padded
 from exactfl.search.chart import Chart
 from exactfl.search.oracles.exact import ExactOracle, exact_oracle
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.solver.feasible.region import Region, unit_rows
 from exactfl.solver.feasible.walls import Walls
 from exactfl.solver.run import Run
@@ -23,7 +23,12 @@ class Cuts:
     """
 
     def __init__(
-        self, view: View, model: Model, chart: Chart, region: Region | None = None, basis: np.ndarray | None = None
+        self,
+        view: View,
+        model: ScaledProblem,
+        chart: Chart,
+        region: Region | None = None,
+        basis: np.ndarray | None = None,
     ) -> None:
         """With a `basis`, x is in the coordinates of that subspace of the model."""
         self.view, self.model, self.chart = view, model, chart
@@ -222,4 +227,4 @@ def cuts_at(run: Run, view: View, unit: int, beside: np.ndarray | None = None) -
         normals = unit_rows(region.normals[np.unique(region.rows, return_index=True)[1]] @ run.chart.lift.T)[0]
         normals = normals if run.chart.basis is None else normals @ run.chart.basis.T
         beside = normals if beside is None else np.vstack([beside, normals])
-    return Cuts(view, Model(view, unit, beside), run.chart, region)
+    return Cuts(view, ScaledProblem(view, unit, beside), run.chart, region)

@@ -12,7 +12,7 @@ from exactfl.numerics.rationals import Rational
 from exactfl.runtime.deadline import tick
 from exactfl.search.local.iterated import local_maxima
 from exactfl.search.oracles.exact import exact_oracle
-from exactfl.search.scaled import Model
+from exactfl.search.scaled import ScaledProblem
 from exactfl.search.tuning import SLICE
 from exactfl.search.wide import search_widely
 from exactfl.solver import scales, tuning
@@ -29,9 +29,9 @@ def first_effort(view: View) -> float:
 
 def peaks(
     run: Run, view: View, value: Rational, known: np.ndarray, effort: float
-) -> tuple[Model, np.ndarray, np.ndarray]:
+) -> tuple[ScaledProblem, np.ndarray, np.ndarray]:
     """Local maxima from the known normalised directions and from restarts, highest first, in a model's terms."""
-    model = Model(view, scales.choose_unit(view, value))
+    model = ScaledProblem(view, scales.choose_unit(view, value))
     directions, values = model.from_native(known), np.zeros(0)
     for round_ in range(1 + int(np.ceil(effort / SLICE))):
         tick()
