@@ -47,14 +47,14 @@ def zero(view: View, value: Rational) -> Rational:
     It is the noise of the block means, but no column's noise may hide a column in far smaller units.
     """
     factor = _ZERO * (1 + view.middle // 4)
-    if not view.geometry.convex or value > factor * ranked_norm(view, 0):
+    if not view.geometry.convex or value > factor * (largest := ranked_norm(view, 0)):
         return ZERO
     deviations = np.sort(np.abs(view.block_means - coordinate_median(view.block_means)), axis=0)
     typical = deviations[np.clip((deviations == 0).sum(axis=0), view.K // 2, view.K - 1), np.arange(len(view.mu))]
     sizes, norms = np.minimum(typical, 1e308), np.minimum(view.geometry.column_norms, 1e308)
     j = np.argmin(np.where((sizes > 0) & (norms > 0), np.log(sizes) + np.log(norms), np.inf))
     finest = rational(float(sizes[j])) * rational(float(norms[j]))
-    return factor * min(max(spread(view), finest), _UNITS_APART * finest)
+    return factor * min(max(spread(view), finest), _UNITS_APART * finest, largest)
 
 
 def rounding(view: View) -> Rational:
