@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from exactfl import Polytope, Problem, verify
 from exactfl.numerics.rationals import ONE, ZERO
+from exactfl.search import tuning
 from exactfl.search.oracles.exact_simplex import minimise
 
 
@@ -14,3 +16,18 @@ def test_pivots_from_a_large_diagonal_basis(size):
     target = np.array([4 * ONE] + [ONE] * (size - 1))
     solution, duals = minimise(matrix * ONE, target, np.full(size + 2, ONE), list(range(size)))
     assert solution == {size: 1, size + 1: 1} and sum(duals * target, ZERO) == 2
+
+
+def test_an_exact_solve_in_a_hundred_dimensions():
+    problem = Problem(np.random.default_rng(0).normal(size=(50, 100)), Polytope.box(100), 5)
+    exact, rounded = problem.solve(exact=True), problem.solve()
+    assert exact.status == "optimal" and rounded.lower <= exact.exact_value <= rounded.upper
+    assert verify(exact.certificate).exact_lower == exact.exact_value
+
+
+@pytest.mark.parametrize("S", [Polytope.box(7), Polytope(np.random.default_rng(1).normal(size=(10, 7)))], ids=repr)
+def test_solving_and_inverting_a_basis_give_one_optimum(S, monkeypatch):
+    problem = Problem(np.random.default_rng(0).normal(size=(5, 7)), S, 5)
+    inverted = problem.solve(exact=True).exact_value
+    monkeypatch.setattr(tuning, "LONG_INVERSE_BITS", 0)
+    assert problem.solve(exact=True).exact_value == inverted > 0

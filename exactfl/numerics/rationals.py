@@ -20,7 +20,7 @@ Rational = Any  # flint's fmpq
 ZERO: Rational = fmpq(0)
 ONE: Rational = fmpq(1)
 _LARGEST = fmpq(int(sys.float_info.max))
-_PRIME = 2**61 - 1
+PRIME = 2**61 - 1
 _WORK_PER_WORD = 1 << 12
 
 
@@ -161,7 +161,7 @@ def _cleared(rows: np.ndarray) -> tuple[list[list[Any]], np.ndarray]:
 
 def modular_rank(matrix: np.ndarray) -> int:
     """At most the rank, and nearly always equal to it. No number on the way is longer than a word."""
-    return nmod_mat(fmpz_mat(_cleared(matrix)[0]), _PRIME).rank()
+    return nmod_mat(fmpz_mat(_cleared(matrix)[0]), PRIME).rank()
 
 
 def _determinant_words(matrix: np.ndarray) -> int:

@@ -13,7 +13,7 @@ from flint import fmpz, fmpz_mat
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.terms import signed
-from exactfl.numerics.rationals import ONE, ZERO, Rational, array_of, exactly, identity, matrix_of, root_up
+from exactfl.numerics.rationals import ONE, ZERO, Rational, array_of, exactly, floats, identity, matrix_of, root_up
 from exactfl.search.oracles.exact_nearest import NearestPoint
 from exactfl.search.oracles.exact_simplex import Program, Vertex
 from exactfl.search.scaled import ScaledProblem
@@ -38,12 +38,18 @@ class ExactOracle(ABC):
 
     def solve(self, direction: np.ndarray, kept: np.ndarray | None = None, goal: Rational = ZERO) -> ExactAnswer:
         """Start from a direction, with the kept blocks or else the highest along it. Stop early at a positive goal."""
+        return self._solve(*self._ranked(direction, kept), direction, goal)
+
+    def _ranked(self, direction: np.ndarray, kept: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         view, heights = self.view, self.model.heights(direction)
         order = np.argsort(heights)
         order = order[view.trim :] if kept is None else order[kept[order]]
         threshold = heights[order[view.middle - 1]]
-        excess = (heights[order] - threshold) * self.model.mass[order] / (abs(threshold) + 1e-3)
-        return self._solve(order, excess, direction, goal)
+        return order, (heights[order] - threshold) * self.model.mass[order] / (abs(threshold) + 1e-3)
+
+    def unrounded(self, direction: np.ndarray) -> np.ndarray | None:
+        """The exact vertex that a direction in floats is the rounding of, optimal here or not. None if unknown."""
+        return None
 
     @abstractmethod
     def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
@@ -97,10 +103,8 @@ class _Ellipsoid(ExactOracle):
         if goal and length <= goal * middle:
             return ExactAnswer(length / middle, found.weights, np.zeros(0))
         shrink = 1 / (length * found.denominator * dual_scale) if length else ZERO
-        best = found.point * shrink
-        best = self.view.geometry.on_basis(best[None])[
-            0
-        ]  # A part that S cannot see may be too large for floats to cancel.
+        # A part that S cannot see may be too large for floats to cancel.
+        best = self.view.geometry.on_basis(found.point[None] * shrink)[0]
         return ExactAnswer(length / middle, found.weights, best)
 
 
@@ -130,12 +134,11 @@ class _Polytope(ExactOracle):
         return Program(matrix, np.append(centre, ONE * view.middle), np.array([ZERO] * view.K + costs), view.K)
 
     def _warm_vertex(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray) -> Vertex | None:
-        """The vertex that floats' reduced costs point to, if it is feasible."""
+        """The vertex that floats' reduced costs point to."""
         slacks = self._reduced_costs(direction)
         variables = np.append(order, self.view.K + np.arange(len(slacks)))
         basis = variables[np.argsort(np.abs(np.append(excess, slacks)))[: self._program.size]].tolist()
-        at = self._program.vertex(basis, set(order[excess < 0].tolist()).difference(basis))
-        return at if at and self._program.is_feasible(at) else None
+        return self._program.vertex(basis, set(order[excess < 0].tolist()).difference(basis))
 
     def _cold_vertex(self, blocks: list[int]) -> Vertex:
         """Full weight on some blocks."""
@@ -149,7 +152,8 @@ class _Polytope(ExactOracle):
 
     def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
         program, K, middle = self._program, self.view.K, self.view.middle
-        at = self._warm_vertex(order, excess, direction) or self._cold_vertex(order[:middle].tolist())
+        at = self._warm_vertex(order, excess, direction)
+        at = at if at and program.is_feasible(at) else self._cold_vertex(order[:middle].tolist())
         program.minimise(at, [*order.tolist(), *range(K, len(program.scales))], goal * middle or None)
         value = program.value(at) / middle
         terms = {j: weight for j, weight in program.solution(at).items() if j < K + 2 * len(self.model.facets)}
@@ -177,6 +181,11 @@ class _Facets(_Polytope):
 
     def _direction(self, duals: np.ndarray) -> np.ndarray:
         return self._normals[self.description.basis].dot(duals)
+
+    def unrounded(self, direction: np.ndarray) -> np.ndarray | None:
+        at = self._warm_vertex(*self._ranked(direction), direction)
+        exact = at and self._direction(self._program.duals(at)[:-1])
+        return exact if exact is not None and np.allclose(floats(exact), direction, rtol=0, atol=1e-9) else None
 
 
 class _Vertices(_Polytope):

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
+from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, nmod_mat
 
-from exactfl.numerics.rationals import ONE, Rational, integer_matrix
+from exactfl.numerics.rationals import ONE, PRIME, Rational, integer_matrix
 from exactfl.runtime.deadline import tick
+from exactfl.search import tuning
 
 
 def solve_columns(matrix: np.ndarray, columns: list[int], target: Iterable[Rational]) -> list[Rational]:
@@ -26,8 +27,8 @@ def as_column(entries: Iterable[fmpz | int]) -> fmpz_mat:
 
 
 def independent_columns(integers: np.ndarray) -> list[int]:
-    """The columns that are not in the span of earlier ones."""
-    echelon, _, rank = integer_matrix(integers).rref()
+    """The columns that are not in the span of earlier ones, modulo a large prime. They are surely independent."""
+    echelon, rank = nmod_mat(integer_matrix(integers), PRIME).rref()
     return [next(j for j, entry in enumerate(row) if entry) for row in echelon.tolist()[:rank]]
 
 
@@ -46,6 +47,12 @@ class Inverse(NamedTuple):
         echelon, denominator, _ = integer_matrix(np.hstack([square, np.eye(size, dtype=int).astype(object)])).rref()
         return Inverse(fmpz_mat([row[size:] for row in echelon.tolist()]) * determinant / denominator, determinant)
 
+    def times(self, column: fmpz_mat) -> fmpz_mat:
+        return self.adjugate * column
+
+    def after(self, row: fmpz_mat) -> fmpz_mat:
+        return row * self.adjugate
+
     def replacing(self, place: int, weights: list[fmpz]) -> Inverse:
         """After a column takes that place. `weights` is the adjugate times the column."""
         (adjugate, determinant), pivot = self, weights[place]
@@ -54,17 +61,36 @@ class Inverse(NamedTuple):
         return Inverse((adjugate * pivot - change * row) / (determinant if pivot > 0 else -determinant), abs(pivot))
 
 
+class _LongInverse:
+    """The same for a matrix of long numbers, whose whole inverse would cost as much as hundreds of systems."""
+
+    def __init__(self, square: np.ndarray) -> None:
+        self.square, self.matrix = square, integer_matrix(square)
+        self.determinant = abs(self.matrix.det())
+
+    def times(self, column: fmpz_mat) -> fmpz_mat:
+        return (self.matrix.solve(column) * self.determinant).numer_denom()[0]
+
+    def after(self, row: fmpz_mat) -> fmpz_mat:
+        return (self.matrix.transpose().solve(row.transpose()) * self.determinant).numer_denom()[0].transpose()
+
+    def with_column(self, place: int, column: np.ndarray) -> _LongInverse:
+        square = self.square.copy()
+        square[:, place] = column
+        return _LongInverse(square)
+
+
 class Vertex:
     """A basis, and the capped variables that are at their cap."""
 
-    def __init__(self, basis: list[int], full: set[int], inverse: Inverse, rest: fmpz_mat) -> None:
+    def __init__(self, basis: list[int], full: set[int], inverse: Inverse | _LongInverse, rest: fmpz_mat) -> None:
         self.basis, self.full, self.inverse = basis, full, inverse
         self.rest = rest  # the target less the full variables' columns
 
     @property
     def values(self) -> list[fmpz]:
         """The basic variables, in the program's units, times the determinant."""
-        return (self.inverse.adjugate * self.rest).entries()
+        return self.inverse.times(self.rest).entries()
 
 
 class Program:
@@ -91,9 +117,12 @@ class Program:
 
     def vertex(self, basis: list[int], full: set[int]) -> Vertex | None:
         """None if the basis is singular."""
-        inverse = Inverse.of(self.entries[:, basis])
+        is_long = self.size * sum(self.lengths[j] for j in basis) > tuning.LONG_INVERSE_BITS
+        inverse = (_LongInverse if is_long else Inverse.of)(self.entries[:, basis])
+        if not (inverse and inverse.determinant):
+            return None
         amounts = as_column(self.caps[j] if j in full else 0 for j in range(len(self.scales)))
-        return inverse and Vertex(basis, full, inverse, self.target - self.matrix * amounts)
+        return Vertex(basis, full, inverse, self.target - self.matrix * amounts)
 
     def is_feasible(self, at: Vertex) -> bool:
         return all(
@@ -102,7 +131,7 @@ class Program:
         )
 
     def _prices(self, at: Vertex) -> fmpz_mat:
-        return fmpz_mat([self.costs[at.basis].tolist()]) * at.inverse.adjugate
+        return at.inverse.after(fmpz_mat([self.costs[at.basis].tolist()]))
 
     def duals(self, at: Vertex) -> np.ndarray:
         return np.array([fmpq(price, at.inverse.determinant) for price in self._prices(at).entries()], dtype=object)
@@ -135,7 +164,7 @@ class Program:
 
     def _enter(self, at: Vertex, entering: int) -> bool:
         """Move a variable off its bound until something blocks. False if that is at once."""
-        weights, sign = (at.inverse.adjugate * self._column(entering)).entries(), -1 if entering in at.full else 1
+        weights, sign = at.inverse.times(self._column(entering)).entries(), -1 if entering in at.full else 1
         # The step is room / speed, and a speed of 0 stands for no limit.
         room, speed = (self.caps[entering], fmpz(1)) if entering < self.capped else (fmpz(1), fmpz(0))
         leaving, place, fills = entering, -1, sign > 0
@@ -154,7 +183,9 @@ class Program:
             at.full.add(leaving)
             at.rest -= self._column(leaving) * self.caps[leaving]
         if place >= 0:
-            at.basis[place], at.inverse = entering, at.inverse.replacing(place, weights)
+            old, column = at.inverse, self.entries[:, entering]
+            inverse = old.replacing(place, weights) if isinstance(old, Inverse) else old.with_column(place, column)
+            at.basis[place], at.inverse = entering, inverse
         return room != 0
 
 

@@ -26,6 +26,7 @@ from exactfl.numerics.rationals import (
     power_of_two,
     rational,
 )
+from exactfl.runtime.deadline import tick
 from exactfl.solver import scales, tuning
 from exactfl.solver.feasible.region import ExactWalls, coefficients_for
 from exactfl.solver.incumbent import Incumbent, distance_bound
@@ -103,6 +104,21 @@ def _in_set(view: View, directions: np.ndarray) -> np.ndarray:
     return np.array([direction / (view.geometry.gauge_exactly(direction) or 1) for direction in exactly(directions)])
 
 
+def _unrounded(cuts: Cuts, view: View, numbers: list[int]) -> list[int]:
+    """The cuts, each replaced by its exact vertex where that is worth finding.
+
+    With more dimensions than blocks, many tied cuts share one choice of blocks, and the oracle would return only one.
+    """
+    if cuts.dimension <= view.K:
+        return numbers
+    oracle, found = cuts.oracle_at(view), []
+    for number in numbers:
+        tick()
+        vertex = None if number in cuts.exact else oracle.unrounded(cuts.directions[number])
+        found += [number] if vertex is None else cuts.add_exact(list(_in_set(view, vertex[None])))
+    return list(dict.fromkeys(found))
+
+
 def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tuple[np.ndarray, Rational, LowerBound]:
     """The minimiser of the pool near the view's point, its value, and directions that prove it."""
     geometry, unit, x = run.geometry, power_of_two(cuts.model.unit), cuts.locate(view.mu)
@@ -111,23 +127,27 @@ def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tup
     axes, lift = _in_set(view, geometry.axes()), matrix_of(steps)
     onto = (lift * geometry.exact_map).transpose()
     room = max(cuts.dimension + 1 - (len(walls.likely) if walls else 0), 1)  # For cuts, in the likely basis.
-    rounded = [number for number in support.tolist() if number not in cuts.exact]
+    active = _unrounded(cuts, view, support.tolist())
+    rounded, tried = [number for number in active if number not in cuts.exact], set(support.tolist())
     sharpen(cuts, view, cuts.directions[rounded])
     while True:
         numbers = [*cuts.exact, *rounded]
         directions = np.vstack([_in_set(view, cuts.coefficients(np.array(numbers))), axes] if numbers else [axes])
         heights = np.array(exact_trimmed_means(view, directions), dtype=object)
-        likely = np.argsort(-heights[: len(cuts.exact)])[:room].tolist()
+        highest = np.argsort(-heights[: len(cuts.exact)]).tolist()
+        likely = [numbers.index(n) for n in active] if cuts.exact.keys() >= set(active) else highest[:room]
         optimum = exact_master(array_of(matrix_of(directions) * onto), heights, reach, likely, walls)
         mu = exactly(view.mu) + array_of(matrix_of(optimum.x) * lift)[0]
         values = cuts.values(cuts.locate(mu))
-        near = [n for n in np.argsort(-values)[: 2 * cuts.dimension + 2].tolist() if n not in {*cuts.exact, *rounded}]
+        near = [n for n in np.argsort(-values)[: 2 * cuts.dimension + 2].tolist() if n not in {*cuts.exact, *tried}]
         generous = values * (1 + 1e-11) if optimum.value else values - 2.0**-46
         missed = [number for number in near if rational(generous[number]) * unit > optimum.value]
-        rounded += missed
-        active = [numbers[i] for i in optimum.weights if len(cuts.exact) <= i < len(numbers)]
+        active = [numbers[i] for i in optimum.weights if i < len(numbers)]
+        tried.update(missed)
+        rounded += [number for number in _unrounded(cuts, view, missed) if number not in cuts.exact]
+        starts = [number for number in active if number not in cuts.exact] + missed
         floor = optimum.value + (run.share(tuning.BUNDLE_SHARE, optimum.value) if geometry.smooth else ZERO)
-        higher = sharpen(cuts, run.view(mu), cuts.directions[active + missed], floor)
+        higher = sharpen(cuts, run.view(mu), cuts.directions[starts], floor)
         if not higher and not missed:
             used = np.array([directions[i] * weight for i, weight in optimum.weights.items()])
             hoped = optimum.value * (1 - power_of_two(-50))
