@@ -9,9 +9,10 @@ import pytest
 
 import exactfl
 from exactfl import Ellipsoid, Polytope, Problem
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Deadline
 from exactfl.search.batch import ascent
-from exactfl.solver import api, tuning
+from exactfl.solver import api
 from exactfl.solver.run import Run
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -54,13 +54,13 @@ def test_a_finite_sets_members_by_the_blocks_are_never_held_whole(rule, tmp_path
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("limit", ["MAX_CHUNK_CASE_BYTES", "MAX_OPEN_CASE_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_CHUNK_NODE_BYTES", "MAX_OPEN_NODE_BYTES"])
 @pytest.mark.parametrize(("kind", "leaf"), [(0, op(DEFER)), (1, op(DEFER)), (1, op(FIX, 0, 0, 0))])
 def test_open_cases_are_limited(limit, kind, leaf, tmp_path, monkeypatch):
     monkeypatch.setattr(nodes if "OPEN" in limit else tree, limit, 1500)
     proof = [words for k in range(7) for words in (op(SPLIT, 1 if kind else k), leaf)] + [leaf]
     draft = handmade(np.arange(18).reshape(9, 2), 4, 1, "tree", frame=np.eye(2)).with_chunks([kind, 1, proof])
-    with pytest.raises(InvalidCertificate, match="too many cases open"):
+    with pytest.raises(InvalidCertificate, match="too many nodes open"):
         verify(draft, tmp_path)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from exactfl import Polytope, Problem, verify
 from exactfl.numerics.rationals import ONE, ZERO
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.exact_simplex import minimise
 
 

@@ -95,7 +95,7 @@ def test_floats_confirm_and_refute_every_rule(kind, rule, tmp_path, monkeypatch)
     claims, margin = Claims(kind), Fraction(1, 10**12)
     forbid(
         monkeypatch,
-        (GEOMETRIES[kind], "natives_exactly"),
+        (GEOMETRIES[kind], "normalised_exactly"),
         (directions, "heights_exactly"),
         (members, "heights_exactly"),
     )

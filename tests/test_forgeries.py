@@ -243,21 +243,21 @@ FORGERIES = {
     ],
     "do not add up to the words": [median().changed(chunks0=[[0, 1, length]]) for length in (6, 2**24)],
     "a case that is not open": [reordered(median(), 0, 0), median().with_chunks([1, 1, [END]])],
-    "leaves a case open": [
+    "leaves a node open": [
         reordered(median()),
         median(proof=[LATER]),
         cells(LATER),
         reordered(fixed(8, 2), 0),
         reordered(CHUNKED, 0),
     ],
-    "ends before its cases are covered": [
+    "ends before its nodes are covered": [
         median(op(SPLIT, 0)),
         median(proof=[op(SIDES, 2**27)], frame=[[1]]),
         sided(op(SIDES, 0, 1, 3)),
         cells(faces=FACES[:3]),
         cells(faces=[*FACES[:3], [op(CHORD, 0, 0)]]),
     ],
-    "goes on after its cases are covered": [median(*MEDIAN_PROOF), cells(faces=[*FACES, FACES[0]])],
+    "goes on after its nodes are covered": [median(*MEDIAN_PROOF), cells(faces=[*FACES, FACES[0]])],
     "unknown instruction": [
         median(op(0)),
         median(op(0)),
@@ -392,7 +392,7 @@ FORGERIES = {
     "a cell refers to marks": [referring(first=op(REFER, 0)), referring(second=op(REFER, 1))],
 }
 # These have tests in test_checker_limits.py, since the format lets a checker refuse a true claim for them.
-REFUSALS = ("past the limits on size", "coordinates overflow", "too many cases open", "past the limit of")
+REFUSALS = ("past the limits on size", "coordinates overflow", "too many nodes open", "past the limit of")
 # No file can give these. They guard against faults in the search.
 FAULTS = ("that was checked", "that were checked", "a range needs")
 

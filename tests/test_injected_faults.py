@@ -28,14 +28,14 @@ def lose_result(search, task, piece):
 
 
 def lose_open_nodes(search, task, piece):
-    search.open_cases -= sum(len(other.cases) for other in search.tasks if other is not task and other.kind >= 0)
+    search.open_count -= sum(len(other.nodes) for other in search.tasks if other is not task and other.kind >= 0)
     return piece
 
 
 def swap_nodes(search, task, piece):
     """A valid proof, of other nodes."""
     other = next(other for other in search.tasks if other is not task and other.kind == task.kind)
-    return search.prover.prove(task.kind, other.cases[:1], task.budget)
+    return search.prover.prove(task.kind, other.nodes[:1], task.budget)
 
 
 def widen_radius(search, task, piece):
@@ -43,7 +43,7 @@ def widen_radius(search, task, piece):
     old, prover = search.prover.checker, search.prover
     prover.checker = TreeChecker(old.view, 2 * old.radius, old.unit, old.exponents, old.frame)
     try:
-        return prover.prove(task.kind, task.cases, task.budget)
+        return prover.prove(task.kind, task.nodes, task.budget)
     finally:
         prover.checker = old
 
@@ -51,7 +51,7 @@ def widen_radius(search, task, piece):
 @pytest.mark.parametrize("fault", [lose_result, lose_open_nodes, swap_nodes, widen_radius])
 @pytest.mark.parametrize("tree", TREES)
 def test_a_tree_with_a_hole_proves_nothing(tree, fault, monkeypatch):
-    result_of, struck = queue.CompleteSearch._result, set()
+    result_of, struck = queue.BranchAndBound._result, set()
 
     def faulty(search, task):
         piece = result_of(search, task)
@@ -61,20 +61,20 @@ def test_a_tree_with_a_hole_proves_nothing(tree, fault, monkeypatch):
         struck.add(search)
         return fault(search, task, piece)
 
-    monkeypatch.setattr(queue.CompleteSearch, "_result", faulty)
-    with pytest.raises(InvalidCertificate, match=r"not open|leaves a case open"):
+    monkeypatch.setattr(queue.BranchAndBound, "_result", faulty)
+    with pytest.raises(InvalidCertificate, match=r"not open|leaves a node open"):
         problem_for(tree).solve(threads=1)
 
 
 def test_a_chunk_that_is_not_kept_proves_nothing(monkeypatch):
-    monkeypatch.setattr(queue.CompleteSearch, "_keep", lambda *_: None)
+    monkeypatch.setattr(queue.BranchAndBound, "_keep", lambda *_: None)
     with pytest.raises(InvalidCertificate, match="not those that were checked"):
         problem_for("subsets").solve(threads=1)
 
 
 def test_a_tree_under_another_radius_proves_nothing(monkeypatch):
-    tree_of = queue.CompleteSearch.tree
-    monkeypatch.setattr(queue.CompleteSearch, "tree", lambda search: replace(tree_of(search), radius=rational(1e-3)))
+    tree_of = queue.BranchAndBound.tree
+    monkeypatch.setattr(queue.BranchAndBound, "tree", lambda search: replace(tree_of(search), radius=rational(1e-3)))
     with pytest.raises(InvalidCertificate, match="not the one that was checked"):
         problem_for("subsets").solve(threads=1)
 

@@ -26,11 +26,11 @@ from exactfl.certificate.geometry import base as geometry
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules import cuts, members, nearby
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Deadline, Stop, deadline
 from exactfl.search import queue as complete
 from exactfl.search.local import iterated as local
 from exactfl.search.scaled import ScaledProblem
-from exactfl.solver import tuning
 from exactfl.storage import spool
 
 PATIENCE = 300  # Seconds. It only keeps a broken test from hanging.

@@ -15,7 +15,7 @@ from exactfl.certificate.format.opcodes import CELLS, SUBSETS
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import floats
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.local.bands import band_around, trimmed_mean_along
 from exactfl.search.oracles.exact import exact_oracle
 from exactfl.search.scaled import ScaledProblem

@@ -30,7 +30,7 @@ def contents(path):
 
 
 def listed(chunks):
-    return [(chunk.kind, chunk.cases, chunk.words.tolist()) for chunk in chunks]
+    return [(chunk.kind, chunk.nodes, chunk.words.tolist()) for chunk in chunks]
 
 
 def no_space(*_):

@@ -15,7 +15,7 @@ def search(Y, trim, floor=0.0):
     d = Y.shape[1]
     model = ScaledProblem(View(geometry_of(Ellipsoid.ball(d).description), Y, trim, np.zeros(d)), 2)
     found = swap_search(model.arrays, np.zeros((0, model.width)), floor / 4, 1, 2e6)
-    return model.to_native(found.directions), 4 * found.values
+    return model.to_normalised(found.directions), 4 * found.values
 
 
 @pytest.mark.parametrize(("K", "d", "trim"), [(9, 20, 4), (10, 4, 4), (11, 30, 2), (11, 3, 2), (3, 5, 0), (1, 2, 0)])

@@ -66,7 +66,7 @@ class _End:
     """
 
     def __init__(self, run: Run, solved: Point, view: View, v: np.ndarray, level: Rational) -> None:
-        self.run, self.chart, self.solved, self.view = run, run.chart, solved, view
+        self.run, self.reduction, self.solved, self.view = run, run.reduction, solved, view
         self.v, self.level, self.tol = v, level, run.options.tol
         self.is_brief = _step_seconds(view) <= _BRIEF_SECONDS and view.block_means.size <= _BRIEF_ENTRIES
         self.basis: list[int] = []
@@ -85,7 +85,7 @@ class _End:
 
     def begin(self) -> None:
         """Set up the program with the axes as its cuts, and a basis among them."""
-        geometry, region, (rank, d) = self.run.geometry, self.run.region, self.chart.lift.shape
+        geometry, region, (rank, d) = self.run.geometry, self.run.region, self.reduction.lift.shape
         self._tick()
         if geometry.has_bounds:  # In these coordinates a direction is its coefficients, which are short numbers.
             self.lift = matrix_of(geometry.normals_exactly(geometry.description.basis))
@@ -93,7 +93,7 @@ class _End:
             rows = np.vstack([exactly(geometry.description.matrix[geometry.description.basis]), region.exact_normals])
             self.lift = matrix_of(rows[_independent(rows.T)])
         else:
-            self.lift = matrix_of(np.eye(d) if rank == d else self.chart.lift)
+            self.lift = matrix_of(np.eye(d) if rank == d else self.reduction.lift)
         self.target = array_of(matrix_of(self.v) * self.lift.transpose())[0]
         self.directions = geometry.axes()
         self.columns, self.costs = self._columns_of(self.directions)
@@ -173,7 +173,7 @@ class _End:
         self.candidate = view.mu
 
     def confirm(self) -> None:
-        """A complete search proves the point to be in the level set, within the tolerance, or gives a cut."""
+        """Branch and bound proves the point to be in the level set, within the tolerance, or gives a cut."""
         run = self.run
         assert self.candidate is not None
         allowed = self.level * (1 + rational(self.tol))
@@ -228,7 +228,7 @@ def _feasible_basis(columns: np.ndarray, target: np.ndarray) -> list[int]:
 
 
 def _noise(view: View) -> Rational:
-    """What floats cannot tell in a trimmed mean. A large finite set's native rows are too many to hold."""
+    """What floats cannot tell in a trimmed mean. A large finite set's normalised rows are too many to hold."""
     if not view.geometry.convex and view.K * view.geometry.width > _MOST_NATIVE_ENTRIES:
         return ZERO
     return scales.noise(view, scales.spread(view))
@@ -236,9 +236,9 @@ def _noise(view: View) -> Rational:
 
 def _start(ends: list[_End], minimum: LowerBound, cuts: np.ndarray) -> None:
     """Give both ends a first bound, and then the cuts that the solve found."""
-    view, chart = ends[1].view, ends[1].chart
+    view, reduction = ends[1].view, ends[1].reduction
     if not ends[1].is_brief and _is_visible(view, ends[1].v):
-        onto = None if len(chart.lift) == len(view.mu) else chart.lift.T
+        onto = None if len(reduction.lift) == len(view.mu) else reduction.lift.T
         if found := box_bounds(view, ends[1].v, ends[1].level, onto):
             ends[0].bound, ends[1].bound = map(round_up, found)
     for end in ends:
@@ -250,7 +250,7 @@ def _start(ends: list[_End], minimum: LowerBound, cuts: np.ndarray) -> None:
 
 
 def _work(ends: list[_End], minimum: LowerBound, cuts: np.ndarray) -> None:
-    """The ends take turns, and the costly complete search comes last, so a time limit leaves both with good bounds."""
+    """The ends take turns, and the costly branch and bound comes last, so a time limit leaves both with good bounds."""
     _start(ends, minimum, cuts)
     while waiting := [end for end in ends if end.status is None]:
         unsettled = [end for end in waiting if end.candidate is None]

@@ -81,7 +81,7 @@ def rounded_from_solve(view: View, minimum: LowerBound, cuts: np.ndarray) -> np.
 
 def as_starts(geometry: Geometry, directions: np.ndarray) -> np.ndarray:
     """Normalised directions for the local search. A finite set has no use for any."""
-    return geometry.native_of(directions) if geometry.convex and len(directions) else np.zeros((0, geometry.width))
+    return geometry.normalised_of(directions) if geometry.convex and len(directions) else np.zeros((0, geometry.width))
 
 
 def search_at(run: Run, view: View, level: Rational, starts: np.ndarray, *, widely: bool) -> Found:
@@ -90,7 +90,7 @@ def search_at(run: Run, view: View, level: Rational, starts: np.ndarray, *, wide
         found = _highest_members(view)
         tick()  # Some members may have been left out.
         return found
-    model, directions, values = peaks(run, view, level, starts, first_effort(view) * widely)
+    scaled, directions, values = peaks(run, view, level, starts, first_effort(view) * widely)
     usable = np.isfinite(values)
-    coefficients = view.geometry.coefficients_of(model.to_native(directions[usable]))
-    return Found(coefficients, np.ldexp(values[usable], model.unit))
+    coefficients = view.geometry.coefficients_of(scaled.to_normalised(directions[usable]))
+    return Found(coefficients, np.ldexp(values[usable], scaled.unit))

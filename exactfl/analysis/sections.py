@@ -38,10 +38,10 @@ def suits_sections(view: View) -> bool:
 
 
 class _Section(Cuts):
-    """Cuts on the hyperplane through `origin` that the columns of `basis` span, in the model's coordinates."""
+    """Cuts on the hyperplane through `origin` that the columns of `basis` span, in the scaled problem's coordinates."""
 
     def __init__(self, whole: Cuts, basis: np.ndarray, origin: np.ndarray) -> None:
-        super().__init__(whole.view, whole.model, whole.chart, basis=basis)
+        super().__init__(whole.view, whole.scaled, whole.reduction, basis=basis)
         self.origin = origin
 
     def shift_of(self, x: np.ndarray) -> np.ndarray:
@@ -50,8 +50,8 @@ class _Section(Cuts):
 
 def _normal(run: Run, v: np.ndarray) -> np.ndarray:
     """The shortest normalised direction that stands for v."""
-    normal = run.chart.lift @ v
-    return (normal if run.chart.basis is None else run.chart.basis @ normal)[None]
+    normal = run.reduction.lift @ v
+    return (normal if run.reduction.basis is None else run.reduction.basis @ normal)[None]
 
 
 def _coefficients(run: Run, v: np.ndarray) -> np.ndarray:
@@ -60,13 +60,13 @@ def _coefficients(run: Run, v: np.ndarray) -> np.ndarray:
     if not geometry.has_matrix:
         return v
     near, axes = exactly(geometry.coefficients_of(_normal(run, v))), exactly(geometry.axes()[: geometry.rank])
-    onto, rest = matrix_of(run.chart.short_lift), exactly(v) - geometry.slopes_exactly(near, Budget())
+    onto, rest = matrix_of(run.reduction.short_lift), exactly(v) - geometry.slopes_exactly(near, Budget())
     weights = (onto * matrix_of(geometry.slopes_exactly(axes, Budget()).T)).solve(onto * matrix_of(rest.T))
     return near[0] + np.array(weights.entries()).dot(axes)
 
 
 class _End:
-    """The largest <mu, v> over H(mu) ≤ level. Distances s and values of φ are in the model's units."""
+    """The largest <mu, v> over H(mu) ≤ level. Distances s and values of φ are in the scaled problem's units."""
 
     def __init__(self, run: Run, view: View, v: np.ndarray, level: Rational, least: Rational) -> None:
         self.run, self.view, self.v, self.level, self.least = run, view, v, level, least
@@ -76,21 +76,21 @@ class _End:
         self.bound = balanced_range_bound(view, v, level, self.target, np.zeros((0, run.geometry.coefficients)))
 
     def begin(self, whole: Cuts, known: np.ndarray) -> None:
-        """`known` are directions in the model's coordinates."""
-        model, basis = whole.model, np.eye(whole.dimension) if whole.basis is None else whole.basis
-        normal = model.from_native(_normal(self.run, self.v))[0] @ basis
+        """`known` are directions in the scaled problem's coordinates."""
+        scaled, basis = whole.scaled, np.eye(whole.dimension) if whole.basis is None else whole.basis
+        normal = scaled.from_normalised(_normal(self.run, self.v))[0] @ basis
         self.whole, self.known, self.length = whole, known, float(np.hypot.reduce(normal))
         self.along = normal / self.length
         self.across = np.linalg.qr(self.along[:, None], mode="complete")[0][:, 1:]
         self.normal, self.basis = basis @ self.along, basis @ self.across
-        self.floor, self.goal = model.level_of(self.least), model.level_of(self.level)
+        self.floor, self.goal = scaled.level_of(self.least), scaled.level_of(self.level)
         self.aim = self.goal * (1 + _AIM * self.run.options.tol)
         self.s, self.x = math.sqrt(self.aim**2 - self.floor**2), np.zeros(whole.dimension - 1)
 
     def _minimise(self) -> Bundle:
         """On the present section."""
-        view, model, tol = self.view, self.whole.model, self.run.options.tol
-        noise = model.level_of(scales.noise(view, scales.spread(view)))
+        view, scaled, tol = self.view, self.whole.scaled, self.run.options.tol
+        noise = scaled.level_of(scales.noise(view, scales.spread(view)))
         bundle = Bundle(self.run, _Section(self.whole, self.basis, self.s * self.normal), noise)
         bundle.x = self.x
         bundle.climb(bundle.x, np.vstack([self.known, self.normal, self.basis.T, -self.basis.T]))
@@ -118,7 +118,7 @@ class _End:
                     self.bound = bound if self.bound is None else min(self.bound, bound)
                 newton = min(newton, s + (self.aim - value) / slope)  # A tangent never falls short of the end.
             if is_within and self.bound is not None:
-                share = float((self.bound - centre) / (self.whole.model.value_of(s) * rational(self.length)))
+                share = float((self.bound - centre) / (self.whole.scaled.value_of(s) * rational(self.length)))
                 if share <= 1 + 2.0**-44:  # By convexity, the way back to the minimiser stays within the level.
                     return self.whole.point_of(share * (s * self.along + self.across @ self.x), rounded=True)
             inside = s if is_within else inside if inside < newton else 0.0  # A later cut may put it outside.
@@ -134,8 +134,8 @@ class _End:
 
     def confirm(self, point: np.ndarray) -> None:
         """Branch and bound proves the point to be in the level set, within the tolerance, or gives a cut."""
-        run, model = self.run, self.whole.model
-        incumbent, status, _ = bound_value(run, point, model.as_hints(self.known))
+        run, scaled = self.run, self.whole.scaled
+        incumbent, status, _ = bound_value(run, point, scaled.as_hints(self.known))
         view, upper, lower = incumbent.view, incumbent.upper.value, incumbent.lower
         noise = 2 * scales.rounding(view) + 8 * scales.noise(view, scales.spread(view))
         if upper <= self.level * (1 + rational(run.options.tol)) + noise:
@@ -143,7 +143,7 @@ class _End:
         elif status != Status.OPTIMAL:
             self.status = status
         else:
-            direction = model.from_native(run.geometry.native_of(lower.directions))
+            direction = scaled.from_normalised(run.geometry.normalised_of(lower.directions))
             is_new = np.abs(self.known @ direction[0]).max(initial=0.0) < (1 - 1e-12) * np.linalg.norm(direction)
             self.known, self.status = np.vstack([direction, self.known]), None if is_new else Status.STALLED
         if status in (Status.INTERRUPTED, Status.PROOF_LIMIT):
@@ -154,10 +154,10 @@ def _work(ends: list[_End], cuts: np.ndarray) -> None:
     """Both ends get a tight bound before either gets the costly proof that it is attained."""
     run, view, level = ends[1].run, ends[1].view, ends[1].level
     tick()
-    model = ScaledProblem(view, scales.choose_unit(view, level), _normal(run, ends[1].v))
-    whole = Cuts(view, model, run.chart)
+    scaled = ScaledProblem(view, scales.choose_unit(view, level), _normal(run, ends[1].v))
+    whole = Cuts(view, scaled, run.reduction)
     for end in ends:
-        end.begin(whole, model.from_native(cuts.reshape(-1, run.geometry.width)))
+        end.begin(whole, scaled.from_normalised(cuts.reshape(-1, run.geometry.width)))
     is_point = level <= scales.zero(view, level)  # Where H is 0 the minimiser is unique, and the first bound is tight.
     while waiting := [end for end in ends if end.status is None]:
         for end, point in [(end, floats(view.mu) if is_point else end.locate()) for end in waiting]:

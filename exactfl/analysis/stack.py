@@ -67,8 +67,8 @@ class _Stack:
         self._shelf = Shelf()
         self._uppers = np.array([round_up(point.upper.value) for point in self.points])
         # Only for choosing a neighbour, so a finite set's basis can stand in for its many members.
-        to_native = geometry.float_map if geometry.convex else run.chart.project
-        self._shifts = (np.vstack([floats(self.view.mu), mus]) - floats(self.view.mu)) @ to_native
+        to_normalised = geometry.float_map if geometry.convex else run.reduction.project
+        self._shifts = (np.vstack([floats(self.view.mu), mus]) - floats(self.view.mu)) @ to_normalised
 
     def _lower_bounds(self, known: np.ndarray, mus: np.ndarray) -> list[LowerBound]:
         if not len(known):
@@ -101,7 +101,7 @@ class _Stack:
 
     def _remember(self, point: Point) -> None:
         if self.run.geometry.convex and len(point.lower.directions):
-            self.recent = np.vstack([self.run.geometry.native_of(point.lower.directions), self.recent])[:_RECENT]
+            self.recent = np.vstack([self.run.geometry.normalised_of(point.lower.directions), self.recent])[:_RECENT]
 
     def _search_reference(self) -> None:
         """The solve's own claim stays as it is."""

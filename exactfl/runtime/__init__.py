@@ -1,1 +1,1 @@
-"""The deadline, the workers and the progress report."""
+"""The deadline, the workers, the progress report and the tuning constants."""

@@ -1,4 +1,4 @@
-"""Where independent pieces of a proof run: in the caller's thread, in a pool of threads, or on an executor."""
+"""Where independent tasks of a proof run: in the caller's thread, in a pool of threads, or on an executor."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from exactfl.errors import InvalidArgument
 
 Value = TypeVar("Value")
 MAX_THREADS = 1024
-_WINDOW = 44  # Pieces started ahead. Most are short, and they must keep the workers busy beside a long one.
+_WINDOW = 44  # Tasks started ahead. Most are short, and they must keep the workers busy beside a long one.
 
 
 def available_cores() -> int:
@@ -48,7 +48,7 @@ class Workers:
         self.threads = available_cores() if threads is None else int(threads)
         self.executor = executor
         self.window = _WINDOW + 2 * self.threads
-        self.group = 6 if executor else 1  # Pieces per call.
+        self.group = 6 if executor else 1  # Tasks per call.
         self.worthwhile = 1e8 if executor else 1e6  # Nanoseconds of work before sharing it pays.
         self._pool: ThreadPoolExecutor | None = None
 

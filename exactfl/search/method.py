@@ -1,4 +1,4 @@
-"""Which complete search is faster."""
+"""Which kind of branch and bound is faster."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The driver of a complete search: a queue of open cases, worked off in pieces of bounded cost."""
+"""The driver of branch and bound: a queue of open nodes, worked off in tasks of bounded cost."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import CELLS, MAX_OPEN_CASE_BYTES, SUBSETS, Chunk, case_bytes
+from exactfl.certificate.format.opcodes import CELLS, MAX_OPEN_NODE_BYTES, SUBSETS, Chunk, node_bytes
 from exactfl.certificate.tree.checker import Opened, Tree
 from exactfl.certificate.tree.nodes import OpenNodes
 from exactfl.errors import StorageError, warn
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Stop
 from exactfl.runtime.status import Status
 from exactfl.runtime.workers import Job, Workers
@@ -23,12 +24,6 @@ from exactfl.storage.spool import Spool
 
 MAX_PROOF_BYTES = 16 << 30
 _EXPLORE = -1
-_TAILS = (10, 4, 1)
-_FIRST_BUDGET, _LARGEST_BUDGET = 1e6, 4e7  # In units of work, each about a nanosecond.
-_EXACT_BUDGET = 2e8  # Such a piece looks at the clock as it goes.
-_OPEN_CASE_WORK = 2e4
-_EXPLORE_SHARE = 0.1
-_EXPLORE_PLACE = 48  # Soon, but behind the tasks that have already started.
 
 
 class ProofTooLarge(Exception):
@@ -38,7 +33,7 @@ class ProofTooLarge(Exception):
 @dataclass
 class _Task:
     kind: int
-    cases: np.ndarray
+    nodes: np.ndarray
     budget: float
     seed: int = 0
     job: Job[list[TaskResult]] | None = None
@@ -47,12 +42,12 @@ class _Task:
 
 def _carry_out(prover: Prover, orders: list[tuple]) -> list[TaskResult]:
     return [
-        prover.explore(cases, seed, budget) if kind == _EXPLORE else prover.prove(kind, cases, budget)
-        for kind, cases, budget, seed in orders
+        prover.explore(nodes, seed, budget) if kind == _EXPLORE else prover.prove(kind, nodes, budget)
+        for kind, nodes, budget, seed in orders
     ]
 
 
-class CompleteSearch:
+class BranchAndBound:
     """Tasks are made and their results taken in one order, so the proof is the same wherever they run."""
 
     def __init__(self, prover: Prover, workers: Workers, known: np.ndarray) -> None:
@@ -65,16 +60,16 @@ class CompleteSearch:
         self._begin(prover.root)
 
     def _begin(self, root: int) -> None:
-        """`open_cases` only says when to stop. Whether the tree is whole is for `open_nodes` to say."""
+        """`open_count` only says when to stop. Whether the tree is whole is for `open_nodes` to say."""
         self.spool, self.open_nodes = Spool(), OpenNodes(self.prover.checker, root)
         self.tasks: deque[_Task] = deque()
-        self.open_cases = 0
+        self.open_count = 0
         self._queue(self.prover.checker.roots(root))
 
     def resume(self, saved: Unfinished, nodes: OpenNodes) -> None:
         """Go on from a tree whose chunks have left these nodes open."""
         self.spool, self.open_nodes = Spool(earlier=saved.tree.chunks), nodes
-        self.tasks, self.open_cases, self._earlier_waste = deque(), 0, saved.float_work
+        self.tasks, self.open_count, self._earlier_waste = deque(), 0, saved.float_work
         self.exact.must_separate = saved.exact_sides and self.exact.can_separate
         none = np.zeros((0, 0))
         for batch in nodes.queues[CELLS].batches:
@@ -88,7 +83,7 @@ class CompleteSearch:
 
     @property
     def finished(self) -> bool:
-        return not self.open_cases or self.work >= self._give_up_at
+        return not self.open_count or self.work >= self._give_up_at
 
     @property
     def exact_only(self) -> bool:
@@ -104,21 +99,21 @@ class CompleteSearch:
         return Tree(checker.radius, checker.unit, checker.exponents, checker.frame, self.spool)
 
     def _queue(self, opened: Opened) -> None:
-        budget = min(max((self._earlier_waste + self.work) / 16, _FIRST_BUDGET), _LARGEST_BUDGET)
-        most = most_nodes(self.prover.model.K)
-        for kind, cases in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
-            # Later cases are nearer the root and larger, so they go in smaller batches.
-            tails = np.array(_TAILS if self.work or self._earlier_waste else (), np.int64)
-            for batch in np.split(cases, len(cases) - tails[tails < len(cases)]):
+        budget = min(max((self._earlier_waste + self.work) / 16, tuning.FIRST_TASK_WORK), tuning.MOST_TASK_WORK)
+        most = most_nodes(self.prover.scaled.K)
+        for kind, nodes in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
+            # Later nodes are nearer the root and larger, so they go in smaller batches.
+            tails = np.array(tuning.TAIL_BATCHES if self.work or self._earlier_waste else (), np.int64)
+            for batch in np.split(nodes, len(nodes) - tails[tails < len(nodes)]):
                 for start in range(0, len(batch), most):
                     self.tasks.append(_Task(kind, batch[start : start + most], budget))
-            self.open_cases += len(cases)
-        if self.open_cases and self.explored < _EXPLORE_SHARE * self.work - budget:
+            self.open_count += len(nodes)
+        if self.open_count and self.explored < tuning.EXPLORE_SHARE * self.work - budget:
             self.explored += budget
-            self.tasks.insert(_EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
+            self.tasks.insert(tuning.EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
 
     def _start(self, tasks: list[_Task], inline: bool) -> None:
-        orders = [(task.kind, task.cases, task.budget, task.seed) for task in tasks]
+        orders = [(task.kind, task.nodes, task.budget, task.seed) for task in tasks]
         job = self.workers.submit(_carry_out, self.prover, orders, inline=inline)
         for place, task in enumerate(tasks):
             task.job, task.place = job, place
@@ -133,16 +128,16 @@ class CompleteSearch:
 
     def _result(self, task: _Task) -> TaskResult:
         if self.exact_only and task.kind == SUBSETS:
-            return self.exact.prove(task.cases, _EXACT_BUDGET)
+            return self.exact.prove(task.nodes, tuning.EXACT_TASK_WORK)
         if self.work > self.workers.worthwhile and not self.exact_only:
             self._start_ahead()
         if task.job is None:
             self._start([task], inline=True)
         assert task.job is not None
-        piece = task.job.result()[task.place]
-        if piece.stuck:  # Other workers wait for it, so it runs long only if floats fail often.
-            return self.exact.prove(task.cases, min(task.budget + self.exact.work / 8, _EXACT_BUDGET))
-        return piece
+        done = task.job.result()[task.place]
+        if done.stuck:  # Other workers wait for it, so it runs long only if floats fail often.
+            return self.exact.prove(task.nodes, min(task.budget + self.exact.work / 8, tuning.EXACT_TASK_WORK))
+        return done
 
     @property
     def _waste(self) -> float:
@@ -150,8 +145,8 @@ class CompleteSearch:
         return self._earlier_waste + self.work - (self.exact.work if self.prover.root == SUBSETS else 0.0)
 
     def _runs_on(self) -> bool:
-        """Is this tree larger than one with exact sides would be? Cells may hand over one case many times."""
-        return max(self._waste, self.open_cases * _OPEN_CASE_WORK) > self.exact.whole_work
+        """Is this tree larger than one with exact sides would be? Cells may hand over one node many times."""
+        return max(self._waste, self.open_count * tuning.OPEN_NODE_WORK) > self.exact.whole_work
 
     def _begin_again_exactly(self) -> None:
         """Near ties that floats cannot order make a tree grow without bound. With exact sides it stays polynomial."""
@@ -164,27 +159,24 @@ class CompleteSearch:
         if not (self.exact_only or self.violations) and self._runs_on():
             self._begin_again_exactly()
         task = self.tasks[0]
-        piece = self._result(task)
+        done = self._result(task)
         self.tasks.popleft()
-        self.nodes += piece.nodes
+        self.nodes += done.nodes
         if task.kind != _EXPLORE:
-            self.work += piece.work
-            self.open_cases -= len(task.cases)
-        if piece.violation:
+            self.work += done.work
+            self.open_count -= len(task.nodes)
+        if done.violation:
             # More violations make the next point better, so go on for a share of the work already lost.
             self._give_up_at = min(self._give_up_at, self.work * (1.2 if task.kind != _EXPLORE else 1.0))
-            self.violations.append(piece.violation)
-        elif piece.checked:
-            self._queue(piece.checked.opened)
-            open_bytes = self.open_cases * case_bytes(self.prover.model.K)
-            if (
-                self.spool.bytes + piece.checked.chunk.words.nbytes > MAX_PROOF_BYTES
-                or open_bytes > MAX_OPEN_CASE_BYTES
-            ):
+            self.violations.append(done.violation)
+        elif done.checked:
+            self._queue(done.checked.opened)
+            open_bytes = self.open_count * node_bytes(self.prover.scaled.K)
+            if self.spool.bytes + done.checked.chunk.words.nbytes > MAX_PROOF_BYTES or open_bytes > MAX_OPEN_NODE_BYTES:
                 raise ProofTooLarge
             if not self.violations:
-                self.open_nodes.close(piece.checked)
-                self._keep(piece.checked.chunk)
+                self.open_nodes.close(done.checked)
+                self._keep(done.checked.chunk)
 
     def _keep(self, chunk: Chunk) -> None:
         try:

@@ -14,7 +14,7 @@ import numpy as np
 from exactfl.certificate.tree.nodes import OpenNodes
 from exactfl.runtime.workers import Workers
 from exactfl.search.forecast import whole_work
-from exactfl.search.queue import CompleteSearch
+from exactfl.search.queue import BranchAndBound
 from exactfl.search.tasks import Prover
 from exactfl.storage.hints import Unfinished
 
@@ -23,7 +23,7 @@ _DOUBT = 3  # A small sample of a lopsided tree usually falls short.
 _SOONER = 6  # Enumeration is sampled earlier, since it needs no more compiling.
 
 
-class RacedSearch(CompleteSearch):
+class RacedSearch(BranchAndBound):
     """`make_prover` is told whether to relax. Both provers must share one checker."""
 
     def __init__(

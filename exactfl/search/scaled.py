@@ -12,7 +12,7 @@ import numpy as np
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational, nearest, power_of_two, rational
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import Arrays
 from exactfl.search.oracles.ellipsoid import EllipsoidArrays
 from exactfl.search.oracles.facets import FacetArrays
@@ -28,11 +28,14 @@ class ScaledProblem:
 
     def __init__(self, view: View, unit: int, beside: np.ndarray | None = None) -> None:
         """The reduced space also holds the normalised directions `beside`."""
-        geometry, (native, exponents, basis) = view.geometry, view.compact if beside is None else (*view.native, None)
+        geometry, (normalised, exponents, basis) = (
+            view.geometry,
+            view.compact if beside is None else (*view.normalised, None),
+        )
         self.K, self.trim, self.unit, self.order = view.K, view.trim, unit, geometry.order
-        relative = np.where(np.abs(native.high).max(axis=1) > 2.0**-30, exponents - unit, 0)
+        relative = np.where(np.abs(normalised.high).max(axis=1) > 2.0**-30, exponents - unit, 0)
         self.exponents = np.where(relative > tuning.WILD_EXPONENT, relative, 0)
-        self.rows = np.nan_to_num(np.ldexp(native.high, (exponents - unit - self.exponents)[:, None]))
+        self.rows = np.nan_to_num(np.ldexp(normalised.high, (exponents - unit - self.exponents)[:, None]))
         self.mass = np.ldexp(1.0, -self.exponents)
         self.basis: np.ndarray | None = basis
         if self.order == EUCLIDEAN and self.rows.shape[1] > self.K:
@@ -43,29 +46,29 @@ class ScaledProblem:
         self.arrays, self._columns = self._build(view), np.ascontiguousarray(self.rows.T)
 
     def value_of(self, level: float) -> Rational:
-        """A value in the model's units, in the data's."""
+        """A value in the scaled problem's units, in the data's."""
         return rational(level) * power_of_two(self.unit)
 
     def level_of(self, value: Rational) -> float:
         return nearest(value * power_of_two(-self.unit))
 
-    def to_native(self, directions: np.ndarray) -> np.ndarray:
+    def to_normalised(self, directions: np.ndarray) -> np.ndarray:
         return directions if self.basis is None else directions @ self.basis.T
 
     def as_hints(self, directions: np.ndarray) -> np.ndarray:
         """`to_native` for directions that only guide a search, from the best down. Of very long ones, few are kept."""
         most = len(directions) if self.basis is None else max(tuning.HINT_ENTRIES // len(self.basis), 4)
-        return self.to_native(directions[:most])
+        return self.to_normalised(directions[:most])
 
     def from_model(self, other: ScaledProblem, directions: np.ndarray) -> np.ndarray:
         """Another model's directions, without the long rows between."""
         return (
             directions
             if other.basis is None and self.basis is None
-            else directions @ self.from_native(other.to_native(np.eye(other.width)))
+            else directions @ self.from_normalised(other.to_normalised(np.eye(other.width)))
         )
 
-    def from_native(self, directions: np.ndarray) -> np.ndarray:
+    def from_normalised(self, directions: np.ndarray) -> np.ndarray:
         return directions if self.basis is None else directions @ self.basis
 
     def _build(self, view: View) -> Arrays:

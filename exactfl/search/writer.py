@@ -8,20 +8,20 @@ import numpy as np
 
 from exactfl.certificate.format.encodings import encode_wide_term
 from exactfl.certificate.format.opcodes import (
-    MAX_CHUNK_CASE_BYTES,
+    MAX_CHUNK_NODE_BYTES,
     NARROW,
     NARROW_INDICES,
     NARROW_ONE,
     WIDE,
-    case_bytes,
     instruction,
+    node_bytes,
 )
 from exactfl.certificate.rules.core import is_core
 from exactfl.certificate.rules.terms import Terms
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import Pointer
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 
 LENGTH, NODES, SUSPECTS, OPENED, GAPS = range(5)  # The places in a tally.
 
@@ -55,7 +55,7 @@ class Page:
 
 def most_nodes(K: int) -> int:
     """How many nodes a chunk takes, and about how many it opens, with a margin below what the checker allows."""
-    return MAX_CHUNK_CASE_BYTES // case_bytes(K) // 4
+    return MAX_CHUNK_NODE_BYTES // node_bytes(K) // 4
 
 
 @step

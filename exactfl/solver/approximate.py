@@ -11,11 +11,12 @@ import numpy as np
 from exactfl.certificate.bounds import LowerBound
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import ZERO, floats
+from exactfl.runtime import tuning
 from exactfl.search.batch.ascent import Ascent
 from exactfl.search.batch.descent import BatchDescent
 from exactfl.search.scaled import ScaledProblem
 from exactfl.search.wide import swaps_suit
-from exactfl.solver import scales, tuning
+from exactfl.solver import scales
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.master.cuts import Cuts
 from exactfl.solver.master.refinement import balanced
@@ -52,8 +53,8 @@ class _Stages(ABC):
     def __init__(self, incumbent: Incumbent, schedule: Schedule, view: View) -> None:
         self.incumbent, self.run, self.view = incumbent, incumbent.run, view
         self.spectral = schedule.loose.spectral
-        self.model = ScaledProblem(view, scales.choose_unit(view, scales.first_guess(view)))
-        self.cuts = Cuts(view, self.model, self.run.chart)
+        self.scaled = ScaledProblem(view, scales.choose_unit(view, scales.first_guess(view)))
+        self.cuts = Cuts(view, self.scaled, self.run.reduction)
         self.is_far, self.has_converged = _bits(view) >= tuning.FRONTIER_BITS, False
 
     @abstractmethod
@@ -86,13 +87,13 @@ class ApproximateMinimum(_Stages):
     def __init__(self, incumbent: Incumbent, schedule: Schedule, view: View, given: Hints) -> None:
         super().__init__(incumbent, schedule, view)
         starts = [self.cuts.shift_of(self.cuts.locate(given.centre))] if len(given.centre) else []
-        self.descent = BatchDescent(self.model, self.cuts.basis, self.run.workers, starts)
+        self.descent = BatchDescent(self.scaled, self.cuts.basis, self.run.workers, starts)
         self.ascent, self._given, self.needs_longer = self.descent.ascent, given, self.is_far
-        self._shift, self._offered, self.point = np.zeros(self.model.width), 0.0, view
+        self._shift, self._offered, self.point = np.zeros(self.scaled.width), 0.0, view
 
     def improve(self, is_local: bool) -> None:
         self.spectral.tighten(self._view_at(self.descent.first_guess), 0.0, tuning.FIRST_HEADROOM)
-        self.ascent.add(self.model.from_native(self._given.cuts), self.ascent.centre)
+        self.ascent.add(self.scaled.from_normalised(self._given.cuts), self.ascent.centre)
         super().improve(is_local)
 
     def _round(self) -> None:
@@ -109,7 +110,7 @@ class ApproximateMinimum(_Stages):
     def _offer(self, budget: float, headroom: float) -> float:
         descent, view = self.descent, self._view_at(self.descent.shift)
         if descent.lower_estimate > self._offered:
-            directions = view.geometry.coefficients_of(self.model.to_native(descent.balanced))
+            directions = view.geometry.coefficients_of(self.scaled.to_normalised(descent.balanced))
             self.incumbent.offer_lower(view, balanced(self.run, LowerBound(ZERO, directions)))
             self._offered = descent.lower_estimate
         self.incumbent.offer_norms(view)
@@ -119,7 +120,7 @@ class ApproximateMinimum(_Stages):
     def hints(self) -> Hints:
         """The descent's best point and its highest cuts there."""
         most = min(6 * self.cuts.dimension + 10, tuning.MOST_BATCH_CUTS)
-        return Hints(floats(self.point.mu), self.model.as_hints(self.descent.highest_directions(most)))
+        return Hints(floats(self.point.mu), self.scaled.as_hints(self.descent.highest_directions(most)))
 
 
 class ApproximateValue(_Stages):
@@ -127,9 +128,9 @@ class ApproximateValue(_Stages):
 
     def __init__(self, incumbent: Incumbent, schedule: Schedule, known: np.ndarray) -> None:
         super().__init__(incumbent, schedule, incumbent.view)
-        self._here, self._rounds = np.zeros(self.model.width), 0
-        self.ascent = Ascent(self.model, self.cuts.basis, self._here, self.run.workers)
-        self.ascent.add(self.model.from_native(known), self._here)
+        self._here, self._rounds = np.zeros(self.scaled.width), 0
+        self.ascent = Ascent(self.scaled, self.cuts.basis, self._here, self.run.workers)
+        self.ascent.add(self.scaled.from_normalised(known), self._here)
 
     def _round(self) -> None:
         self._rounds += 1
@@ -137,7 +138,7 @@ class ApproximateValue(_Stages):
 
     def highest_directions(self) -> np.ndarray:
         pool = self.ascent.pool
-        return self.model.as_hints(pool.directions[pool.highest(self._here, tuning.KEPT_DIRECTIONS)])
+        return self.scaled.as_hints(pool.directions[pool.highest(self._here, tuning.KEPT_DIRECTIONS)])
 
     def _offer(self, budget: float, headroom: float) -> float:
         if (level := self.ascent.pool.level(self._here)) > 0:

@@ -48,29 +48,29 @@ class Violated(NamedTuple):
 def bound_at(incumbent: Incumbent, view: View, goal: Goal, known: np.ndarray, schedule: Schedule) -> Proved | Violated:
     """`known` are the highest normalised directions at the point."""
     saved = saved_for(incumbent, view, goal.radius)
-    model = ScaledProblem(view, saved.tree.unit if saved else scales.choose_unit(view, goal.radius))
-    if _by_short_rule(incumbent, view, model, goal.radius + goal.allowance):
+    scaled = ScaledProblem(view, saved.tree.unit if saved else scales.choose_unit(view, goal.radius))
+    if _by_short_rule(incumbent, view, scaled, goal.radius + goal.allowance):
         return Proved()
     tick()
-    trees = Trees(incumbent, view, model, goal.allowance, known)
+    trees = Trees(incumbent, view, scaled, goal.allowance, known)
     violations = schedule.prove(trees, goal.radius, saved and replant(trees, saved))
     return Violated(violations, trees.work) if violations else Proved()
 
 
-def _by_short_rule(incumbent: Incumbent, view: View, model: ScaledProblem, radius: Rational) -> bool:
-    scaled, norms = model.level_of(radius), np.linalg.norm(model.rows, NUMPY_ORDERS[model.order], axis=1)
-    if np.sort(norms)[view.trim : view.K - view.trim].mean() <= scaled + 2.0**-60:
+def _by_short_rule(incumbent: Incumbent, view: View, scaled: ScaledProblem, radius: Rational) -> bool:
+    level, norms = scaled.level_of(radius), np.linalg.norm(scaled.rows, NUMPY_ORDERS[scaled.order], axis=1)
+    if np.sort(norms)[view.trim : view.K - view.trim].mean() <= level + 2.0**-60:
         incumbent.offer_norms(view, exact=True)
-    if (partners := _mirror(view, model, scaled)) is not None:
+    if (partners := _mirror(view, scaled, level)) is not None:
         incumbent.offer_upper(view, UpperBound(ZERO, "mirror", partners=partners))
     return incumbent.view is view and bool(incumbent.upper.value <= radius)
 
 
-def _mirror(view: View, model: ScaledProblem, radius: float) -> np.ndarray | None:
+def _mirror(view: View, scaled: ScaledProblem, radius: float) -> np.ndarray | None:
     """Partners that seem to make the blocks symmetric about the point."""
-    order = np.argsort(model.heights(np.cos(np.arange(1.0, model.width + 1) ** 2)))
+    order = np.argsort(scaled.heights(np.cos(np.arange(1.0, scaled.width + 1) ** 2)))
     partners = np.empty(view.K, np.int64)
     partners[order] = order[::-1]
-    rows = model.rows * model.arrays.columns[model.width + 2, : view.K, None]
-    asymmetry = np.linalg.norm(rows + rows[partners], NUMPY_ORDERS[model.order], axis=1).max()
+    rows = scaled.rows * scaled.arrays.columns[scaled.width + 2, : view.K, None]
+    asymmetry = np.linalg.norm(rows + rows[partners], NUMPY_ORDERS[scaled.order], axis=1).max()
     return partners if asymmetry <= 2 * radius + 2.0**-48 else None

@@ -22,8 +22,9 @@ from exactfl.numerics.rationals import (
     power_of_two,
     rational,
 )
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Stop, deadline, present, tick
-from exactfl.solver import scales, tuning
+from exactfl.solver import scales
 from exactfl.solver.feasible.walls import Walls
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.master.exact import exact_master
@@ -101,7 +102,7 @@ def _highest_cuts(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def _steps(run: Run) -> np.ndarray:
-    return np.vstack([run.chart.lift, run.region.hidden]) if run.region else run.chart.lift
+    return np.vstack([run.reduction.lift, run.region.hidden]) if run.region else run.reduction.lift
 
 
 def _solve_in_floats(

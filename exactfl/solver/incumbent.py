@@ -15,9 +15,10 @@ from exactfl.certificate.rules.constraints import check_feasible
 from exactfl.certificate.rules.nearby import by_distance
 from exactfl.certificate.tree.nodes import OpenNodes
 from exactfl.numerics.rationals import ZERO, Rational, TooMuchWork, rational, round_down, round_up
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Stop, attempt, deadline, present
 from exactfl.runtime.status import Snapshot, Status
-from exactfl.solver import scales, tuning
+from exactfl.solver import scales
 from exactfl.solver.run import Run
 
 

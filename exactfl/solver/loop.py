@@ -8,7 +8,8 @@ import numpy as np
 
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational
-from exactfl.solver import scales, tuning
+from exactfl.runtime import tuning
+from exactfl.solver import scales
 from exactfl.solver.bound import Goal, Proved, Violated, bound_at
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.schedule import Schedule

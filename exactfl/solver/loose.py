@@ -7,10 +7,10 @@ import math
 from exactfl.certificate.bounds import UpperBound
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational, nearest, rational
-from exactfl.search.queue import CompleteSearch, ProofTooLarge
+from exactfl.runtime import tuning
+from exactfl.search.queue import BranchAndBound, ProofTooLarge
 from exactfl.search.relaxation.tree import SpectralSearch
 from exactfl.search.tasks import Violation
-from exactfl.solver import tuning
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.trees import Trees
 
@@ -62,7 +62,7 @@ class Ladder:
 
     def __init__(self) -> None:
         self.work, self._last_work, self._step = 0.0, tuning.FIRST_RUNG_WORK, math.inf
-        self._rung: tuple[Trees, CompleteSearch] | None = None
+        self._rung: tuple[Trees, BranchAndBound] | None = None
         self._is_too_large = False
 
     def _excess(self, trees: Trees, radius: Rational) -> float:

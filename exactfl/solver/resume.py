@@ -15,10 +15,10 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.tree.nodes import walk
 from exactfl.errors import InvalidCertificate, warn
 from exactfl.numerics.rationals import Rational, exactly, rational
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import deadline, present
-from exactfl.search.queue import CompleteSearch
+from exactfl.search.queue import BranchAndBound
 from exactfl.search.scaled import ScaledProblem
-from exactfl.solver import tuning
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.run import Run
 from exactfl.solver.trees import Trees
@@ -71,7 +71,7 @@ def saved_for(incumbent: Incumbent, view: View, radius: Rational) -> Unfinished 
     return run.saved._replace(tree=replace(tree, radius=tree.radius + max(radius - tree.bound, 0)))
 
 
-def replant(trees: Trees, saved: Unfinished) -> CompleteSearch | None:
+def replant(trees: Trees, saved: Unfinished) -> BranchAndBound | None:
     run, kinds = trees.run, saved.tree.chunks.index[:, 0]
     with _dropping_if_invalid(run), off_the_clock(run):
         nodes = walk(trees.view, saved.tree, run.workers)

@@ -17,8 +17,8 @@ from exactfl.runtime.deadline import Deadline, Stop, deadline
 from exactfl.runtime.progress import Reporter
 from exactfl.runtime.status import Snapshot, Statistics, Status
 from exactfl.runtime.workers import Workers
-from exactfl.search.chart import Chart
-from exactfl.search.queue import CompleteSearch
+from exactfl.search.queue import BranchAndBound
+from exactfl.search.reduction import Reduction
 from exactfl.solver.feasible.region import Region
 from exactfl.solver.feasible.walls import feasible_start
 from exactfl.solver.options import Options
@@ -40,7 +40,7 @@ class Run:
         self.has_warned = False
         self.relaxed: bool | None = None  # Should trees be semidefinite? None until a race has said.
         self.saved = instance.hints.unfinished  # Unchecked.
-        self.growing: CompleteSearch | None = None  # The tree that would close the gap.
+        self.growing: BranchAndBound | None = None  # The tree that would close the gap.
         self.may_go_on = False  # Whether a later run is likely to finish that tree.
         self.on_work: Callable[[], None] = lambda: None
 
@@ -61,14 +61,14 @@ class Run:
         return geometry_of(self.instance.description)
 
     @cached_property
-    def chart(self) -> Chart:
-        return Chart(self.geometry)
+    def reduction(self) -> Reduction:
+        return Reduction(self.geometry)
 
     @cached_property
     def region(self) -> Region | None:
         constraints = self.instance.constraints
         return (
-            Region(constraints, self.geometry, self.chart, self.instance.columns)
+            Region(constraints, self.geometry, self.reduction, self.instance.columns)
             if constraints and constraints.count
             else None
         )

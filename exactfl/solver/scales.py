@@ -24,7 +24,7 @@ def ranked_norm(view: View, rank: int) -> Rational:
     if view.is_wide:
         _, sizes, exponents = view.norms
     else:
-        rows, exponents = view.native
+        rows, exponents = view.normalised
         sizes = np.linalg.norm(rows.high, NUMPY_ORDERS[view.geometry.order], axis=1)
     k = np.argpartition(-(exponents + np.log2(sizes)), rank)[rank]
     return rational(float(sizes[k])) * power_of_two(exponents[k]) if np.isfinite(sizes[k]) else ZERO
@@ -68,9 +68,9 @@ def first_guess(view: View) -> Rational:
     trimmed = ranked_norm(view, view.trim)
     if trimmed <= 16 * spread(view):
         return ZERO
-    model = ScaledProblem(view, exponent_of(trimmed) + 1)
-    found = iterated_search(model.arrays, np.zeros((0, model.width)), _SURELY_POSITIVE, 1, _GUESS_WORK)
-    return model.value_of(min(float(found.values.max(initial=0.0)), 16.0))
+    scaled = ScaledProblem(view, exponent_of(trimmed) + 1)
+    found = iterated_search(scaled.arrays, np.zeros((0, scaled.width)), _SURELY_POSITIVE, 1, _GUESS_WORK)
+    return scaled.value_of(min(float(found.values.max(initial=0.0)), 16.0))
 
 
 def choose_unit(view: View, value: Rational) -> int:

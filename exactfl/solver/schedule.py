@@ -9,12 +9,12 @@ from contextlib import suppress
 
 from exactfl.errors import warn
 from exactfl.numerics.rationals import Rational
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Stop, present
 from exactfl.runtime.status import Status
 from exactfl.search.forecast import work_left
-from exactfl.search.queue import CompleteSearch, ProofTooLarge
+from exactfl.search.queue import BranchAndBound, ProofTooLarge
 from exactfl.search.tasks import Violation
-from exactfl.solver import tuning
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.loose import LooseBounds
 from exactfl.solver.run import Run
@@ -38,7 +38,7 @@ class Schedule:
     def __init__(self, incumbent: Incumbent) -> None:
         self.run, self.loose, self._began = incumbent.run, LooseBounds(incumbent), incumbent.run.work
 
-    def prove(self, trees: Trees, radius: Rational, resumed: CompleteSearch | None = None) -> list[Violation]:
+    def prove(self, trees: Trees, radius: Rational, resumed: BranchAndBound | None = None) -> list[Violation]:
         """Offer the incumbent a proof of the radius, or return what violates it."""
         run = self.run
         if violations := self._loosen(trees, radius, 0.0):
@@ -52,7 +52,7 @@ class Schedule:
         self.loose.tighten(trees, radius, max(search.work / 2, tuning.FIRST_MARK))
         raise Stop(Status.PROOF_LIMIT)
 
-    def _finish(self, trees: Trees, radius: Rational, search: CompleteSearch) -> list[Violation]:
+    def _finish(self, trees: Trees, radius: Rational, search: BranchAndBound) -> list[Violation]:
         """Each time the tree's work doubles, looser proofs catch up with their share of what it will have cost."""
         mark = tuning.FIRST_MARK
         while not trees.grow(search, mark):
@@ -71,7 +71,7 @@ class Schedule:
         budget = tuning.LOOSE_SHARE * total - self.loose.work
         return self.loose.tighten(trees, radius, budget) if budget >= tuning.LEAST_LOOSE_WORK else []
 
-    def _forecast(self, trees: Trees, search: CompleteSearch) -> float:
+    def _forecast(self, trees: Trees, search: BranchAndBound) -> float:
         """The work that a tree has left. Its seconds are only for the progress bar and the warning."""
         left = min(work_left(search, tuning.FORECAST_SHARE * search.work), search.most_work_left)
         seconds = left * search.seconds / max(search.work, 1.0)

@@ -14,7 +14,7 @@ from exactfl.numerics.rationals import ZERO, Rational
 from exactfl.runtime.deadline import Deadline, present, tick
 from exactfl.search.cells.frames import choose_frame, opposed_blocks
 from exactfl.search.method import can_relax, most_cell_axes, most_separation_axes, relaxation_wins
-from exactfl.search.queue import CompleteSearch
+from exactfl.search.queue import BranchAndBound
 from exactfl.search.race import RacedSearch
 from exactfl.search.scaled import ScaledProblem
 from exactfl.search.tasks import Prover
@@ -25,49 +25,53 @@ class Trees:
     """Trees at one point, for any radius. `known` are the highest normalised directions there."""
 
     def __init__(
-        self, incumbent: Incumbent, view: View, model: ScaledProblem, allowance: Rational, known: np.ndarray
+        self, incumbent: Incumbent, view: View, scaled: ScaledProblem, allowance: Rational, known: np.ndarray
     ) -> None:
-        self.incumbent, self.run, self.view, self.model, self.allowance = (
+        self.incumbent, self.run, self.view, self.scaled, self.allowance = (
             incumbent,
             incumbent.run,
             view,
-            model,
+            scaled,
             allowance,
         )
-        self.known = model.from_native(known)
+        self.known = scaled.from_normalised(known)
         self.work = 0.0
         self.finish_at: float | None = None  # a forecast, for the progress bar
 
     def _most_cell_axes(self) -> int:
         """Cells pile up where floats cannot tell directions apart, so subsets then win for longer."""
         K = self.view.K
-        most = most_cell_axes(K * 3 // 4 if self.run.exact else K, self.view.middle, self.model.order)
-        crowded = K < 64 and opposed_blocks(self.model).any()
+        most = most_cell_axes(K * 3 // 4 if self.run.exact else K, self.view.middle, self.scaled.order)
+        crowded = K < 64 and opposed_blocks(self.scaled).any()
         return min(most, 2) if crowded else most
 
-    def plant(self, radius: Rational) -> CompleteSearch:
-        view, model, run = self.view, self.model, self.run
+    def plant(self, radius: Rational) -> BranchAndBound:
+        view, scaled, run = self.view, self.scaled, self.run
         for_cells = self._most_cell_axes()
         most = max(for_cells, most_separation_axes(view.K, view.middle))
-        frame = choose_frame(view, model, run.chart, model.level_of(radius), self.allowance / 2, most) if most else None
+        frame = (
+            choose_frame(view, scaled, run.reduction, scaled.level_of(radius), self.allowance / 2, most)
+            if most
+            else None
+        )
         root = CELLS if frame and len(frame.rows) <= for_cells else SUBSETS
-        return self.search(TreeChecker(view, radius, model.unit, model.exponents, frame), root)
+        return self.search(TreeChecker(view, radius, scaled.unit, scaled.exponents, frame), root)
 
-    def search(self, checker: TreeChecker, root: int) -> CompleteSearch:
-        view, model, run, radius, frame = self.view, self.model, self.run, checker.radius, checker.frame
+    def search(self, checker: TreeChecker, root: int) -> BranchAndBound:
+        view, scaled, run, radius, frame = self.view, self.scaled, self.run, checker.radius, checker.frame
         run.searches += 1
 
         def make_prover(relaxed: bool) -> Prover:
-            return Prover(checker, model, SUBSETS if relaxed else root, relaxed=relaxed)
+            return Prover(checker, scaled, SUBSETS if relaxed else root, relaxed=relaxed)
 
-        width, relaxed = len(frame.rows) if frame else model.width, run.relaxed
-        if not (radius and can_relax(view.K, model.order, width)):
-            return CompleteSearch(make_prover(False), run.workers, self.known)
+        width, relaxed = len(frame.rows) if frame else scaled.width, run.relaxed
+        if not (radius and can_relax(view.K, scaled.order, width)):
+            return BranchAndBound(make_prover(False), run.workers, self.known)
         if relaxed is None:
             relaxed = root == SUBSETS and relaxation_wins(view.K, view.middle, width)
         return RacedSearch(make_prover, relaxed, run.workers, self.known)
 
-    def grow(self, search: CompleteSearch, until: float = math.inf) -> bool:
+    def grow(self, search: BranchAndBound, until: float = math.inf) -> bool:
         """Work on a tree until it ends (True), or until its work reaches `until`."""
         clock = present()
         try:
@@ -81,7 +85,7 @@ class Trees:
             self.run.last_proof_seconds = search.seconds
         return search.finished
 
-    def _advance(self, search: CompleteSearch, clock: Deadline) -> None:
+    def _advance(self, search: BranchAndBound, clock: Deadline) -> None:
         run, began, nodes, work = self.run, clock.elapsed, search.nodes, search.work
         prover = search.prover
         search.advance()

@@ -14,7 +14,7 @@ from exactfl.certificate.claim import Proof, check, check_problem
 from exactfl.certificate.format.constraints import same_constraints
 from exactfl.certificate.rules.constraints import violation
 from exactfl.errors import InvalidArgument, InvalidCertificate
-from exactfl.solver import tuning
+from exactfl.runtime import tuning
 from exactfl.solver.bound import Violated
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.loop import Proposal, goal_for

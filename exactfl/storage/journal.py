@@ -53,9 +53,9 @@ class _Contents:
         after, directory = _Contents(), {}
         file.seek(self.end)
 
-        def write(pieces: Any) -> Extent:
+        def write(results: Any) -> Extent:
             start = file.tell()
-            file.writelines(pieces)
+            file.writelines(results)
             return start, file.tell() - start
 
         def place(part: Part) -> list[Extent]:

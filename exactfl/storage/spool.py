@@ -40,7 +40,7 @@ class Spool(ChunkSource):
         else:
             self._spill(chunk.words)
         self.bytes += chunk.words.nbytes
-        self._index.append((chunk.kind, chunk.cases, len(chunk.words)))
+        self._index.append((chunk.kind, chunk.nodes, len(chunk.words)))
 
     def _spill(self, words: np.ndarray) -> None:
         try:
@@ -62,11 +62,11 @@ class Spool(ChunkSource):
         if first < self._skipped:
             yield from self.earlier.read(first, min(stop, self._skipped))
         for number in range(max(first, self._skipped), stop):
-            (kind, cases, length), place = self._index[number], self._places[number - self._skipped]
+            (kind, nodes, length), place = self._index[number], self._places[number - self._skipped]
             words = np.empty(length, np.uint32) if isinstance(place, int) else place
             if self._file and isinstance(place, int):
                 self._file.fill(words.view(np.uint8), place)
-            yield Chunk(kind, cases, words)
+            yield Chunk(kind, nodes, words)
 
 
 class Shelf(Spool):

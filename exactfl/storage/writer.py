@@ -166,7 +166,7 @@ def write_zip(members: Members, path: str | os.PathLike[str]) -> None:
                 with zipfile.ZipFile(file, "w") as archive:
                     for name, parts in members.items():  # With no date, so that equal proofs give equal files.
                         with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                            member.writelines(piece for part in parts for piece in pieces_of(part))
+                            member.writelines(done for part in parts for done in pieces_of(part))
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(draft, target)

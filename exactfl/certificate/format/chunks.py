@@ -15,7 +15,7 @@ from exactfl.certificate.format.opcodes import Chunk
 class ChunkSource:
     @property
     def index(self) -> np.ndarray:
-        """A row for each chunk: its kind, cases and number of words."""
+        """A row for each chunk: its kind, nodes and number of words."""
         raise NotImplementedError
 
     def read(self, first: int, stop: int) -> Iterator[Chunk]:
@@ -38,7 +38,7 @@ class HeldChunks(ChunkSource):
 
     @property
     def index(self) -> np.ndarray:
-        return np.array([(kind, cases, len(words)) for kind, cases, words in self.chunks], np.int64).reshape(-1, 3)
+        return np.array([(kind, nodes, len(words)) for kind, nodes, words in self.chunks], np.int64).reshape(-1, 3)
 
     def read(self, first: int, stop: int) -> Iterator[Chunk]:
         return iter(self.chunks[first:stop])
@@ -58,8 +58,8 @@ class StoredChunks(ChunkSource):
 
     def read(self, first: int, stop: int) -> Iterator[Chunk]:
         at = self.start + 4 * int(self.table[:first, 2].sum())
-        for kind, cases, length in self.table[first:stop].tolist():
-            yield Chunk(kind, cases, self.member.read(at, 4 * length).view(np.uint32))
+        for kind, nodes, length in self.table[first:stop].tolist():
+            yield Chunk(kind, nodes, self.member.read(at, 4 * length).view(np.uint32))
             at += 4 * length
 
     def detached(self) -> ChunkSource:

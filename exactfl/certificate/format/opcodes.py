@@ -38,19 +38,19 @@ MAX_CHUNK_WORDS = 1 << 24
 MAX_HALVINGS = 50  # Per axis, so that a cell's centre and corners are exact floats.
 MAX_CORNER_AXES = 11
 MAX_CELL_DIMENSION = MAX_HULL_COLUMNS = 16
-MAX_CHUNK_CASE_BYTES = 1 << 25  # What one chunk may leave open. A case counts as K + 256 bytes.
-MAX_OPEN_CASE_BYTES = 1 << 29
+MAX_CHUNK_NODE_BYTES = 1 << 25  # What one chunk may leave open. A node counts as K + 256 bytes.
+MAX_OPEN_NODE_BYTES = 1 << 29
 
 
 class Chunk(NamedTuple):
-    """Proofs of the next `cases` open cases of one kind."""
+    """Proofs of the next `nodes` open nodes of one kind."""
 
     kind: int
-    cases: int
+    nodes: int
     words: np.ndarray
 
 
-def case_bytes(K: int) -> int:
+def node_bytes(K: int) -> int:
     return K + 256
 
 

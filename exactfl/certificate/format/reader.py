@@ -142,8 +142,8 @@ class Reader:
     def _chunks(self, number: int) -> StoredChunks:
         index = self._array(f"chunks{number}", INTEGERS)
         demand(index.ndim == 2 and index.shape[1] == 3, "the table of chunks is malformed")
-        kinds, cases, lengths = index.T
-        valid = np.isin(kinds, (SUBSETS, CELLS)) & (cases >= 1) & (cases <= lengths) & (lengths <= MAX_CHUNK_WORDS)
+        kinds, nodes, lengths = index.T
+        valid = np.isin(kinds, (SUBSETS, CELLS)) & (nodes >= 1) & (nodes <= lengths) & (lengths <= MAX_CHUNK_WORDS)
         demand(valid.all(), "a chunk's kind or size is out of range")
         shape, start = self._container.header(f"words{number}", WORDS)
         demand(shape == (lengths.sum(),), "the chunks' lengths do not add up to the words")

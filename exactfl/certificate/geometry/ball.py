@@ -62,7 +62,7 @@ class BallGeometry(FactorGeometry):
     def exact_map(self) -> Any:
         return 1
 
-    def natives_exactly(self, points: np.ndarray, budget: Budget) -> np.ndarray:
+    def normalised_exactly(self, points: np.ndarray, budget: Budget) -> np.ndarray:
         return points
 
     def slopes_exactly(self, coefficients: np.ndarray, budget: Budget) -> np.ndarray:

@@ -159,7 +159,7 @@ class Geometry(WithExactCaches, ABC):
 
     def embed_exactly(self, point: np.ndarray) -> tuple[Enclosure, int]:
         """`embed` for one row of rationals, with no loss where a flat set makes it cancel."""
-        return enclosed_row(self.natives_exactly(point, Budget()))
+        return enclosed_row(self.normalised_exactly(point, Budget()))
 
     def norms(self, points: Enclosure) -> Norms:
         rows, exponents = self.embed(points)
@@ -184,7 +184,7 @@ class Geometry(WithExactCaches, ABC):
         """How a certificate states some normalised directions."""
         return directions
 
-    def native_of(self, coefficients: np.ndarray) -> np.ndarray:
+    def normalised_of(self, coefficients: np.ndarray) -> np.ndarray:
         """The reverse of `coefficients_of`, in floats."""
         return floats(coefficients)
 
@@ -231,7 +231,7 @@ class Geometry(WithExactCaches, ABC):
         """The diagonal of `exact_map`, if it has no other entries."""
         return exactly(self.description.matrix.diagonal()) if is_diagonal(self.description.matrix) else None
 
-    def natives_exactly(self, points: np.ndarray, budget: Budget) -> np.ndarray:
+    def normalised_exactly(self, points: np.ndarray, budget: Budget) -> np.ndarray:
         """Rows of rationals times `exact_map`."""
         if self.exact_diagonal is not None:
             return points * self.exact_diagonal

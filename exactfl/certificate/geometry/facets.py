@@ -91,7 +91,7 @@ class FacetGeometry(Geometry):
         return max(map(abs, (self.exact_normals * matrix_of(slope[:, None])).entries()))
 
     def norms_exactly(self, points: np.ndarray, budget: Budget) -> list[Rational]:
-        return list(np.abs(self.natives_exactly(points, budget)).sum(axis=1))
+        return list(np.abs(self.normalised_exactly(points, budget)).sum(axis=1))
 
     def normals_exactly(self, rows: np.ndarray | list[int] | slice) -> np.ndarray:
         """Some rows of A/b."""
@@ -118,10 +118,10 @@ class FacetGeometry(Geometry):
     def exact_system(self) -> LinearSystem:
         return LinearSystem(self.description.matrix[self.description.basis])
 
-    def natives_exactly(self, points: np.ndarray, budget: Budget) -> np.ndarray:
+    def normalised_exactly(self, points: np.ndarray, budget: Budget) -> np.ndarray:
         if self.needs_systems:
             return self.exact_system.solve(points, budget, transposed=True) * self.exact_bounds
-        return super().natives_exactly(points, budget)
+        return super().normalised_exactly(points, budget)
 
     def slopes_exactly(self, coefficients: np.ndarray, budget: Budget) -> np.ndarray:
         if self.needs_systems:

@@ -27,4 +27,4 @@ class FactorGeometry(Geometry):
         return root_up(coefficients.dot(coefficients))
 
     def norms_exactly(self, points: np.ndarray, budget: Budget) -> list[Rational]:
-        return list(map(self.gauge_exactly, self.natives_exactly(points, budget)))
+        return list(map(self.gauge_exactly, self.normalised_exactly(points, budget)))

@@ -52,7 +52,7 @@ class MetricGeometry(Geometry):
         coefficients[:, self.description.basis] = directions @ self._whitener.T
         return coefficients
 
-    def native_of(self, coefficients: np.ndarray) -> np.ndarray:
+    def normalised_of(self, coefficients: np.ndarray) -> np.ndarray:
         return self._times_map(enclose(coefficients)).high
 
     def on_basis(self, coefficients: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ class MetricGeometry(Geometry):
             return coefficients
         basis, result = self.description.basis, np.full(coefficients.shape, ZERO)
         block = matrix_of(self.description.matrix[np.ix_(basis, basis)])
-        result[0, basis] = block.solve(matrix_of(self.natives_exactly(coefficients, Budget())[:, basis].T)).entries()
+        result[0, basis] = block.solve(matrix_of(self.normalised_exactly(coefficients, Budget())[:, basis].T)).entries()
         return result
 
     def gauges(self, coefficients: Enclosure) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +71,7 @@ class MetricGeometry(Geometry):
         return self.norms_exactly(coefficients[None], Budget())[0]
 
     def norms_exactly(self, points: np.ndarray, budget: Budget) -> list[Rational]:
-        return list(map(root_up, (self.natives_exactly(points, budget) * points).sum(axis=1)))
+        return list(map(root_up, (self.normalised_exactly(points, budget) * points).sum(axis=1)))
 
 
 def _whitened(metric: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, Enclosure]:
@@ -91,9 +91,9 @@ def _whitened(metric: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, Enclos
     identity = Enclosure.of(np.eye(len(basis)))
     whitener, defect = refine(guess, lambda w: identity.plus(w.transposed().times(block.times(w)), -1.0), -1)
     _check_rank(metric, basis)
-    native = rows.transposed().times(whitener)
-    radius = (native.radius + defect * (np.abs(native.high) + native.radius)) * OUTWARD
-    return whitener.scaled(halves).high, Enclosure(native.high, native.low, radius)
+    normalised = rows.transposed().times(whitener)
+    radius = (normalised.radius + defect * (np.abs(normalised.high) + normalised.radius)) * OUTWARD
+    return whitener.scaled(halves).high, Enclosure(normalised.high, normalised.low, radius)
 
 
 def _check_rank(metric: np.ndarray, basis: np.ndarray) -> None:

@@ -33,4 +33,4 @@ class VertexGeometry(Geometry):
         return sum(map(abs, coefficients), ZERO)
 
     def norms_exactly(self, points: np.ndarray, budget: Budget) -> list[Rational]:
-        return list(np.abs(self.natives_exactly(points, budget)).max(axis=1))
+        return list(np.abs(self.normalised_exactly(points, budget)).max(axis=1))

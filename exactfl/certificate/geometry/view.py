@@ -17,7 +17,7 @@ _MOST_EXACT_EMBEDDING = 1 << 22  # Multiplications, roughly.
 
 
 class View(WithExactCaches):
-    """z_k = mu − Y_k, natively `rows[k]·2**exponents[k]`."""
+    """z_k = mu − Y_k, in normalised coordinates `rows[k]·2**exponents[k]`."""
 
     def __init__(self, geometry: Geometry, block_means: np.ndarray, trim: int, mu: np.ndarray) -> None:
         check_float_mode()  # Every bound begins with a view.
@@ -43,7 +43,7 @@ class View(WithExactCaches):
         return rows.transposed().packed(), exponents
 
     @cached_property
-    def native(self) -> tuple[Enclosure, np.ndarray]:
+    def normalised(self) -> tuple[Enclosure, np.ndarray]:
         """A huge block that S cannot see cancels past the enclosure's digits, so a few such are done exactly."""
         geometry, (rows, exponents) = self.geometry, self.geometry.embed(self.offsets)
         blurred = rows.radius.max(axis=1) > 2.0**-60 * np.abs(rows.high).max(axis=1)
@@ -60,7 +60,7 @@ class View(WithExactCaches):
     def compact(self) -> wide.Compact:
         """The normalised rows, or for a wide ball K coordinates of each."""
         if not self.is_wide:
-            return wide.Compact(*self.native)
+            return wide.Compact(*self.normalised)
         span = self.geometry.spans.get(id(self.block_means))
         if span is None:  # The span keeps the block means alive, so their id stays theirs.
             span = self.geometry.spans[id(self.block_means)] = wide.BlockSpan(self.block_means)
@@ -68,12 +68,12 @@ class View(WithExactCaches):
 
     @cached_property
     def norms(self) -> Norms:
-        """Bounds on the native norm of each z_k."""
+        """Bounds on the normalised norm of each z_k."""
         if not self.geometry.convex:
             return self.geometry.norms(self.offsets)
         if self.is_wide and self.mu.dtype != object:
             return wide.distances(self.block_means, self.mu)
-        rows, exponents = self.native
+        rows, exponents = self.normalised
         return Norms(*norm_bounds(rows, self.geometry.order), exponents)
 
     def offsets_exactly(self, blocks: np.ndarray | list[int] | slice) -> np.ndarray:

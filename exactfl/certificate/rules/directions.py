@@ -45,7 +45,7 @@ def _bounds(view: View, directions: np.ndarray, balance: bool) -> tuple[np.ndarr
         rows, after = rows.times(geometry.to_slopes).normalised()
         exponents = before + after
     else:
-        rows, exponents = view.native
+        rows, exponents = view.normalised
     return *projection_bounds(rows, exponents, enclosed, view.trim), *geometry.gauges(enclosed)
 
 

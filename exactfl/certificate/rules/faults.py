@@ -7,15 +7,15 @@ SKEW, HULL_MARKS, PAIR, REFERENCE = range(17, 21)
 REFUTED = -1  # No fault: the step is valid, and contradicts its node.
 
 REASONS = {
-    TRUNCATED: "a chunk ends before its cases are covered",
-    TRAILING: "a chunk goes on after its cases are covered",
+    TRUNCATED: "a chunk ends before its nodes are covered",
+    TRAILING: "a chunk goes on after its nodes are covered",
     OPCODE: "a chunk holds an unknown instruction",
     TERMS: "a list of terms is cut short, or has a bad index or a weight that is not positive and finite",
     NOT_FREE: "a split or step names a block that is not free",
     BAD_CORE: "a core repeats a block or puts weight on a dropped one",
     BAD_BASE: "a base repeats a block or uses one that is not kept",
     NO_BASE: "a step has no base",
-    OPEN: "a case is closed without a contradiction",
+    OPEN: "a node is closed without a contradiction",
     TOO_MANY: "a chunk leaves too many cases open, or has too many semidefinite witnesses",
     CORNERS: "a simplex has no frame, or names a block that does not exist, or has a corner that is free",
     SIDE: "a simplex does not settle the side of a block",

@@ -121,17 +121,17 @@ def _length_up(values: np.ndarray) -> float:
 
 
 def _operator(view: View, marks: np.ndarray, witness: Witness, unit: int) -> tuple[np.ndarray, float, float]:
-    """N in native coordinates and units of `2**unit`, a bound on its error's ‖·v‖₂ over S, and at most c − κ.
+    """N in normalised coordinates and units of `2**unit`, a bound on its error's ‖·v‖₂ over S, and at most c − κ.
 
     Each error is `_rounding` times the same formula with every term's size in place of the term.
     """
-    (native, exponents), order, chosen = view.compact[:2], view.geometry.order, view.K - view.trim
+    (normalised, exponents), order, chosen = view.compact[:2], view.geometry.order, view.K - view.trim
     weights, multipliers, _, threshold, split = witness
     rounding, used = _rounding(3 * view.K), weights > 0  # A block without weight may be past the range of floats.
     scale = np.ldexp(weights[used], exponents[used] - unit)
-    rows, doubts = np.zeros(native.high.shape), np.zeros(view.K)
-    rows[used] = scale[:, None] * native.high[used]
-    doubts[used] = scale * norms_up((native.error + rounding * np.abs(native.high))[used], order) + _NEGLIGIBLE
+    rows, doubts = np.zeros(normalised.high.shape), np.zeros(view.K)
+    rows[used] = scale[:, None] * normalised.high[used]
+    doubts[used] = scale * norms_up((normalised.error + rounding * np.abs(normalised.high))[used], order) + _NEGLIGIBLE
 
     free, kept, multipliers = marks == FREE, marks == KEPT, multipliers[marks == FREE]
     fractions = 1 / multipliers / (1 / multipliers).sum()
@@ -173,7 +173,7 @@ def _dominates(gram: np.ndarray, terms: int, rows: np.ndarray) -> bool:
 
 
 def _norm_is_at_most(geometry: Geometry, rows: np.ndarray, shares: np.ndarray, limit: float) -> bool:
-    """Is ‖rows·c‖₂ ≤ limit for the native coefficients c of every direction in S?"""
+    """Is ‖rows·c‖₂ ≤ limit for the normalised coefficients c of every direction in S?"""
     if geometry.order == MAX:  # A convex function is highest at a vertex.
         return bool(norms_up(np.abs(rows).T, EUCLIDEAN).max() <= limit)
     if geometry.order == EUCLIDEAN:

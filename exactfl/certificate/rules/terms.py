@@ -42,7 +42,7 @@ _EXACT_ALLOWANCE = 1 << 20  # Less than a bound's, since a single word can ask f
 class TermTable(NamedTuple):
     """What each term adds per unit of weight. Terms are the blocks, then ± each facet, then ± each frame row."""
 
-    rows: np.ndarray  # (terms, padded width) native rows
+    rows: np.ndarray  # (terms, padded width) normalised rows
     cost: np.ndarray  # 1 for a facet, plus the norm of the row's error
     size: np.ndarray  # at least the row's norm plus its cost
     mass: np.ndarray  # a block's weight per unit, and 0 for other terms
@@ -81,15 +81,15 @@ def signed(rows: np.ndarray) -> np.ndarray:
 def term_table(view: View, radius: Rational, unit: int, exponents: np.ndarray, frame: np.ndarray) -> TermTable:
     """`frame` has the rows of a frame, or none."""
     geometry, K = view.geometry, view.K
-    native, sizes = view.native if len(frame) else view.compact[:2]
-    blocks, facets = native.scaled(sizes - exponents - unit), geometry.facets
+    normalised, sizes = view.normalised if len(frame) else view.compact[:2]
+    blocks, facets = normalised.scaled(sizes - exponents - unit), geometry.facets
     rows, errors = [blocks.high], [blocks.error]
     if len(facets.high):
         rows.append(signed(-facets.high))
         errors.append(facets.error.repeat(2, axis=0))
     if len(frame):
-        native, sizes = geometry.embed(Enclosure.of(frame))
-        axes = native.scaled(sizes - unit)
+        normalised, sizes = geometry.embed(Enclosure.of(frame))
+        axes = normalised.scaled(sizes - unit)
         rows.append(signed(axes.high))
         errors.append(axes.error.repeat(2, axis=0))
     table = np.concatenate(rows)

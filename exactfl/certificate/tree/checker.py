@@ -14,12 +14,12 @@ from exactfl.certificate.format.encodings import exact_step, exact_terms
 from exactfl.certificate.format.opcodes import (
     ANCHOR,
     HULL,
-    MAX_CHUNK_CASE_BYTES,
+    MAX_CHUNK_NODE_BYTES,
     MAX_HALVINGS,
     OPCODE_MASK,
     SUBSETS,
     Chunk,
-    case_bytes,
+    node_bytes,
 )
 from exactfl.certificate.geometry.base import EUCLIDEAN, WithExactCaches
 from exactfl.certificate.geometry.view import View
@@ -121,21 +121,21 @@ class TreeChecker(WithExactCaches):
         return EuclideanRows(*rows, table.radius, self.view.trim)
 
     def roots(self, kind: int) -> Opened:
-        """Every direction: the faces of a cube, or one case with all blocks free."""
+        """Every direction: the faces of a cube, or one node with all blocks free."""
         if kind == SUBSETS or not self.frame:
             return Opened(np.zeros((1, self.view.K), np.int8), np.zeros((0, 0)), 0)
         centres = signed(np.eye(self.axes)) + 0.0
         return Opened(np.zeros((0, self.view.K), np.int8), np.hstack([centres, 1 - np.abs(centres)]), 0)
 
     @np.errstate(all="ignore")
-    def check(self, chunk: Chunk, cases: np.ndarray) -> Opened:
+    def check(self, chunk: Chunk, nodes: np.ndarray) -> Opened:
         check_float_mode()  # Each thread has its own.
         K, trim, words = self.view.K, self.view.trim, np.require(chunk.words, np.uint32, ("C", "A", "W"))
-        room = min(len(words), MAX_CHUNK_CASE_BYTES // case_bytes(K))
+        room = min(len(words), MAX_CHUNK_NODE_BYTES // node_bytes(K))
         subsets, cells = np.empty((room, K), np.int8), np.empty((room, 2 * self.axes))
         undecided, tally = np.empty((len(words) // 2 + 1, 2), np.int32), np.zeros(5, np.int64)
         starts, marks = np.empty(room, np.int64), np.empty((room, K), np.int8)
-        common = words, cases, self.table, self.core_terms
+        common = words, nodes, self.table, self.core_terms
         if chunk.kind == SUBSETS:
             blocks = self.means, self.twins, trim, self.lifted
             rooms = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactfl.certificate.format.opcodes import CELLS, MAX_CHUNK_WORDS, MAX_OPEN_CASE_BYTES, SUBSETS, Chunk, case_bytes
+from exactfl.certificate.format.opcodes import CELLS, MAX_CHUNK_WORDS, MAX_OPEN_NODE_BYTES, SUBSETS, Chunk, node_bytes
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.tree.checker import Opened, Tree, TreeChecker
 from exactfl.errors import InvalidCertificate
@@ -29,7 +29,7 @@ class CheckedChunk(NamedTuple):
 def check_chunk(checker: TreeChecker, chunk: Chunk, nodes: np.ndarray) -> CheckedChunk:
     """It may run in any thread or on any machine."""
     check_float_mode()
-    if not 0 < chunk.cases == len(nodes) <= len(chunk.words) <= MAX_CHUNK_WORDS:
+    if not 0 < chunk.nodes == len(nodes) <= len(chunk.words) <= MAX_CHUNK_WORDS:
         raise InvalidCertificate("a chunk's kind or size is out of range")
     return CheckedChunk(checker.identity, chunk, nodes, checker.check(chunk, nodes))
 
@@ -48,7 +48,7 @@ class _Queue:
 
     def peek(self, start: int, stop: int) -> np.ndarray:
         if stop > self.count:
-            raise InvalidCertificate("a chunk proves a case that is not open")
+            raise InvalidCertificate("a chunk proves a node that is not open")
         parts = []
         for batch in self.batches:
             parts.append(batch[max(start, 0) : stop])
@@ -77,7 +77,7 @@ class OpenNodes:
     def _add(self, opened: Opened) -> None:
         self.queues[SUBSETS].add(opened.subsets)
         self.queues[CELLS].add(opened.cells)
-        if len(self) * case_bytes(self.checker.view.K) > MAX_OPEN_CASE_BYTES:
+        if len(self) * node_bytes(self.checker.view.K) > MAX_OPEN_NODE_BYTES:
             raise InvalidCertificate("the tree leaves too many cases open at once")
 
     def __len__(self) -> int:
@@ -87,7 +87,7 @@ class OpenNodes:
         kind, count, words = checked.chunk
         oldest = self.queues[kind].peek(0, count)
         if checked.identity != self.checker.identity or not np.array_equal(checked.nodes, oldest):
-            raise InvalidCertificate("a chunk proves a case that is not open")
+            raise InvalidCertificate("a chunk proves a node that is not open")
         self.queues[kind].remove(count)
         self._index.append((kind, count, len(words)))
         self._add(checked.opened)
@@ -96,7 +96,7 @@ class OpenNodes:
         """Raise unless the chunks closed here make this whole tree, at this point."""
         checker = self.checker
         if len(self):
-            raise InvalidCertificate("the tree leaves a case open")
+            raise InvalidCertificate("the tree leaves a node open")
         same = view is checker.view and tree.frame is checker.frame and tree.exponents is checker.exponents
         if not (same and (tree.radius, tree.unit) == (checker.radius, checker.unit)):
             raise InvalidCertificate("the tree is not the one that was checked")
@@ -112,7 +112,7 @@ def walk(view: View, tree: Tree, workers: Workers) -> OpenNodes:
     def close_oldest() -> None:
         checked = running.popleft().result()
         nodes.close(checked)
-        taken[checked.chunk.kind] -= checked.chunk.cases
+        taken[checked.chunk.kind] -= checked.chunk.nodes
 
     for chunk in tree.chunks:
         kind, count, words = chunk

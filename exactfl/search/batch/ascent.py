@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.runtime.tuning import SLICE
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.batch.climb import Climber
 from exactfl.search.batch.swaps import swap_search
 from exactfl.search.local.iterated import Maxima, local_maxima
 from exactfl.search.oracles.base import Arrays
 from exactfl.search.scaled import ScaledProblem
-from exactfl.search.tuning import SLICE
 from exactfl.search.wide import swaps_win
 
 _STEP_WORK = 1.5e5  # A batch is wide enough for a step to take about this long, which hides Python's share.
@@ -46,7 +46,7 @@ def _annealed(
 
 
 class Pool:
-    """Directions in S. At the model's point moved by some shift, each has the value `height + <direction, shift>`."""
+    """Directions in S. At scaled point moved by some shift, each has the value `height + <direction, shift>`."""
 
     def __init__(self, width: int) -> None:
         self.directions, self.heights = np.zeros((0, width)), np.zeros(0)
@@ -73,17 +73,17 @@ class Pool:
 
 
 class Ascent:
-    """Searches at shifts of a model's point, which should stay near `centre`. It moves the model's arrays."""
+    """Searches at shifts of scaled point, which should stay near `centre`. It moves scaled arrays."""
 
-    def __init__(self, model: ScaledProblem, span: np.ndarray | None, centre: np.ndarray, workers: Workers) -> None:
-        self.model, self.centre, self.workers = model, centre, workers
-        self.climber, self.pool = Climber(model.moved(centre), span), Pool(model.width)
+    def __init__(self, scaled: ScaledProblem, span: np.ndarray | None, centre: np.ndarray, workers: Workers) -> None:
+        self.scaled, self.centre, self.workers = scaled, centre, workers
+        self.climber, self.pool = Climber(scaled.moved(centre), span), Pool(scaled.width)
         self.batch = int(np.clip(_STEP_WORK / self.climber.step_work, _NARROWEST, _WIDEST))
         self.work = 0.0
 
     def add(self, directions: np.ndarray, shift: np.ndarray) -> None:
         """Put some directions in the pool as they are."""
-        self.pool.add(scored(self.model.moved(shift), directions), shift)
+        self.pool.add(scored(self.scaled.moved(shift), directions), shift)
 
     def glance(self, shift: np.ndarray) -> None:
         self._search(shift, 0, 1, _FIRST_STEPS // 2)
@@ -94,7 +94,7 @@ class Ascent:
 
     def _search(self, shift: np.ndarray, seed: int, batches: int, steps: int) -> None:
         """Climb some batches from random directions. Of several, one begins at the highest that are known instead."""
-        arrays, rng = self.model.moved(shift), np.random.default_rng(seed)
+        arrays, rng = self.scaled.moved(shift), np.random.default_rng(seed)
         known = self.pool.directions[self.pool.highest(shift, self.batch)]
         jobs: list[Job[Maxima]] = []
         for number in range(batches):

@@ -1,4 +1,4 @@
-"""Cheap robust centres of the block means, as shifts of a model's point."""
+"""Cheap robust centres of the block means, as shifts of a scaled problem's point."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ _WEISZFELD_STEPS = 40
 _INLIER = 1.5  # Times the median distance.
 
 
-def centres(model: ScaledProblem) -> list[np.ndarray]:
+def centres(scaled: ScaledProblem) -> list[np.ndarray]:
     """The mean of the blocks near the geometric median, and that median, in a norm in which S is roundish."""
-    rows, mass = model.rows, model.mass
-    lengths_of = np.linalg.pinv(model.facets) if len(model.facets) > model.width else None
+    rows, mass = scaled.rows, scaled.mass
+    lengths_of = np.linalg.pinv(scaled.facets) if len(scaled.facets) > scaled.width else None
     round_rows = rows if lengths_of is None else rows @ lengths_of
-    weights = np.zeros(model.K)
+    weights = np.zeros(scaled.K)
     for _ in range(_WEISZFELD_STEPS):
         distances = np.linalg.norm(round_rows - np.outer(mass, weights @ round_rows), axis=1)
         weights = 1 / (distances + 1e-9 * np.median(distances) + 1e-100)

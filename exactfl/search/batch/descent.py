@@ -39,23 +39,23 @@ class BatchDescent:
     """Each `advance` is one round. If it is cut short by an exception, what the attributes hold is still good.
 
     Attributes:
-        shift: Of the points that were searched, the one with the lowest level, as a shift of the model's point.
-        balanced: Weighted directions that cancel, in the model's coordinates.
-        lower_estimate: The lower bound that they should prove, in the model's units.
+        shift: Of the points that were searched, the one with the lowest level, as a shift of scaled point.
+        balanced: Weighted directions that cancel, in the scaled problem's coordinates.
+        lower_estimate: The lower bound that they should prove, in the scaled problem's units.
     """
 
     def __init__(
-        self, model: ScaledProblem, span: np.ndarray | None, workers: Workers, starts: Sequence[np.ndarray] = ()
+        self, scaled: ScaledProblem, span: np.ndarray | None, workers: Workers, starts: Sequence[np.ndarray] = ()
     ) -> None:
         """The columns of `span` are an orthonormal basis of the possible shifts, unless all are possible."""
-        self.model, self._span = model, span
-        self._points = [*centres(model), np.zeros(model.width)]
-        reach = _FARTHEST_START * np.sort(np.abs(model.rows).sum(axis=1))[-1 - model.trim]
+        self.scaled, self._span = scaled, span
+        self._points = [*centres(scaled), np.zeros(scaled.width)]
+        reach = _FARTHEST_START * np.sort(np.abs(scaled.rows).sum(axis=1))[-1 - scaled.trim]
         self._points += [start for start in starts if np.abs(start).sum() <= reach]
         self.first_guess = self._points[0]
-        self.ascent = Ascent(model, span, self._points[0], workers)
-        self.balanced, self.lower_estimate, self.rounds = np.zeros((0, model.width)), 0.0, 0
-        self._most_directions = 4 * (model.width if span is None else span.shape[1]) + 14
+        self.ascent = Ascent(scaled, span, self._points[0], workers)
+        self.balanced, self.lower_estimate, self.rounds = np.zeros((0, scaled.width)), 0.0, 0
+        self._most_directions = 4 * (scaled.width if span is None else span.shape[1]) + 14
         self._trial: np.ndarray | None = None
 
     @property
@@ -104,7 +104,7 @@ class BatchDescent:
         """Add a direction that cancels the rest, and keep them if they beat the lower bound."""
         rest = -directions.sum(axis=0)
         directions = np.vstack([directions, rest if self._span is None else self._span @ (rest @ self._span)])
-        found = scored(self.model.moved(self.shift), directions)
+        found = scored(self.scaled.moved(self.shift), directions)
         usable = np.isfinite(found.values)
         gauges = np.abs(directions[usable]).max(axis=1) / np.abs(found.directions[usable]).max(axis=1)
         if usable.any() and (bound := gauges @ found.values[usable] / gauges.sum()) > self.lower_estimate:

@@ -24,7 +24,7 @@ from exactfl.numerics.simd import (
     splat,
 )
 from exactfl.numerics.vectors import combine, find
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.writer import LENGTH, Writer, write
 
 _INSIDE = 1 - 2.0**-44

@@ -11,36 +11,40 @@ from exactfl.certificate.rules.pairs import PAIR_BLOCKS
 from exactfl.certificate.tree.checker import Frame, TreeChecker, frame_coordinates
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational, rational
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.cells.kernel import Policy
-from exactfl.search.chart import Chart
+from exactfl.search.reduction import Reduction
 from exactfl.search.scaled import ScaledProblem
 
 _LARGEST_EXPONENT = 900
 
 
 def choose_frame(
-    view: View, model: ScaledProblem, chart: Chart, radius: float, allowance: Rational, most: int
+    view: View, scaled: ScaledProblem, reduction: Reduction, radius: float, allowance: Rational, most: int
 ) -> Frame | None:
     """A frame with at most `most` axes and a residual within the allowance, if there is one."""
-    if np.linalg.matrix_rank(model.rows[: 4 * most + 8], rtol=1e-6) > most:
+    if np.linalg.matrix_rank(scaled.rows[: 4 * most + 8], rtol=1e-6) > most:
         return None
-    points = model.to_native(model.rows) if chart.basis is None else model.to_native(model.rows) @ chart.basis
+    points = (
+        scaled.to_normalised(scaled.rows)
+        if reduction.basis is None
+        else scaled.to_normalised(scaled.rows) @ reduction.basis
+    )
     lengths = np.linalg.norm(points, axis=1)
     typical = max(np.median(lengths), radius, 2.0**-40)
     _, spreads, axes = np.linalg.svd(points / np.maximum(lengths / (2 * typical), 1)[:, None], full_matrices=False)
     spreads /= np.sqrt(len(points))
     d, rank = len(view.mu), max(int((spreads > 1e-14 * spreads[0]).sum()), 1)
-    reducible = rank < d and (model.order != SUM or rank == 1)  # A shadow of facets has no list of anchors.
+    reducible = rank < d and (scaled.order != SUM or rank == 1)  # A shadow of facets has no list of anchors.
     for count in ([rank] if reducible else []) + [d]:
         if count > min(most, len(axes)):
             continue
         scales, directions = spreads[:count] + max(radius, 2.0**-60), axes[:count]
         if count == points.shape[1] and scales[0] < tuning.ROUND_ENOUGH * scales[-1]:
             scales, directions = np.full(count, scales.mean()), np.eye(count)
-        exponent = model.unit + max(int(model.exponents.max()) - _LARGEST_EXPONENT, 0)
-        rows = np.ldexp(scales[:, None] * directions @ chart.lift, exponent)
-        projection = np.ldexp(chart.project @ directions.T / scales, -exponent)
+        exponent = scaled.unit + max(int(scaled.exponents.max()) - _LARGEST_EXPONENT, 0)
+        rows = np.ldexp(scales[:, None] * directions @ reduction.lift, exponent)
+        projection = np.ldexp(reduction.project @ directions.T / scales, -exponent)
         if not (np.isfinite(rows).all() and np.isfinite(projection).all()):
             continue
         try:
@@ -57,11 +61,11 @@ def _mask(flags: np.ndarray) -> np.ndarray:
     return np.packbits(np.append(flags, np.zeros(-len(flags) % 32, bool)), bitorder="little").view(np.uint32)
 
 
-def opposed_blocks(model: ScaledProblem) -> np.ndarray:
+def opposed_blocks(scaled: ScaledProblem) -> np.ndarray:
     """Huge blocks that point almost opposite ways. They trade places in a slab too thin for cells to resolve."""
-    huge, opposed = np.flatnonzero(model.exponents > 8), np.zeros(model.K, bool)
+    huge, opposed = np.flatnonzero(scaled.exponents > 8), np.zeros(scaled.K, bool)
     if len(huge) > 1:
-        units = model.rows[huge] / np.linalg.norm(model.rows[huge], axis=1, keepdims=True)
+        units = scaled.rows[huge] / np.linalg.norm(scaled.rows[huge], axis=1, keepdims=True)
         opposed[huge] = (units @ units[:: len(huge) // 256 + 1].T).min(axis=1) < -1 + 1e-5
     return opposed
 

@@ -20,7 +20,7 @@ from exactfl.numerics.simd import (
     store,
 )
 from exactfl.numerics.vectors import ranked
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 
 
 @step

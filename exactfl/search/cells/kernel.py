@@ -39,7 +39,7 @@ from exactfl.numerics.simd import (
     store,
 )
 from exactfl.numerics.vectors import count_above, find, ranked, trimmed_mean
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.cells.anchors import Anchors, choose_anchor, write_anchor
 from exactfl.search.cells.handover import doubt, earlier_marks, mask_above, settle_marks
 from exactfl.search.cells.pairing import find_pairs, pairs_workspace

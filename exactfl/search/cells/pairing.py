@@ -26,7 +26,7 @@ from exactfl.numerics.simd import (
     splat,
     store,
 )
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 
 _STRIDE = 64  # A batch's blocks are the bits of a word.
 _HEIGHTS, _BLOCKS, _OWN, _OTHER, _SLOPES = range(5)  # The rows of a batch.

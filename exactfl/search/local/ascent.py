@@ -17,7 +17,7 @@ from exactfl.numerics.vectors import (
     scramble,
     trimmed_mean,
 )
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import (
     WORK,
     WORK_LIMIT,

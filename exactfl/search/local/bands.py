@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import Arrays
 
 

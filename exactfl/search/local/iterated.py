@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactfl.numerics.simd import aligned
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.local.ascent import climb
 from exactfl.search.local.bands import band_around, band_size, trimmed_mean_along
 from exactfl.search.oracles.base import WORK, Arrays, oracle_workspace
@@ -16,7 +16,7 @@ from exactfl.search.watch import watched
 
 
 class Maxima(NamedTuple):
-    """Directions in S, in a model's coordinates, and their trimmed means. The first `done` come from the starts."""
+    """Directions in S, in scaled coordinates, and their trimmed means. The first `done` come from the starts."""
 
     directions: np.ndarray
     values: np.ndarray

@@ -30,10 +30,10 @@ class ExactAnswer(NamedTuple):
 
 
 class ExactOracle(ABC):
-    """The model's arrays must be at the view's point."""
+    """The scaled problem's arrays must be at the view's point."""
 
-    def __init__(self, view: View, model: ScaledProblem) -> None:
-        self.view, self.model = view, model
+    def __init__(self, view: View, scaled: ScaledProblem) -> None:
+        self.view, self.scaled = view, scaled
         self.description = view.geometry.description
 
     def solve(self, direction: np.ndarray, kept: np.ndarray | None = None, goal: Rational = ZERO) -> ExactAnswer:
@@ -41,11 +41,11 @@ class ExactOracle(ABC):
         return self._solve(*self._ranked(direction, kept), direction, goal)
 
     def _ranked(self, direction: np.ndarray, kept: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        view, heights = self.view, self.model.heights(direction)
+        view, heights = self.view, self.scaled.heights(direction)
         order = np.argsort(heights)
         order = order[view.trim :] if kept is None else order[kept[order]]
         threshold = heights[order[view.middle - 1]]
-        return order, (heights[order] - threshold) * self.model.mass[order] / (abs(threshold) + 1e-3)
+        return order, (heights[order] - threshold) * self.scaled.mass[order] / (abs(threshold) + 1e-3)
 
     def unrounded(self, direction: np.ndarray) -> np.ndarray | None:
         """The exact vertex that a direction in floats is the rounding of, optimal here or not. None if unknown."""
@@ -63,20 +63,20 @@ class ExactOracle(ABC):
             before, kept = kept, self._highest(best.direction)
             if before is not None and (kept == before).all():
                 break
-            direction = self.model.from_native(self.view.geometry.native_of(best.direction[None]))[0]
+            direction = self.scaled.from_normalised(self.view.geometry.normalised_of(best.direction[None]))[0]
             if (higher := self.solve(direction, kept)).value <= best.value:
                 break
             best = higher
         return best
 
     def _highest(self, coefficients: np.ndarray) -> np.ndarray:
-        heights = array_of(self._native_rows[0] * matrix_of(coefficients[:, None]).numer_denom()[0])[:, 0]
+        heights = array_of(self._normalised_rows[0] * matrix_of(coefficients[:, None]).numer_denom()[0])[:, 0]
         kept = np.ones(self.view.K, bool)
         kept[np.argsort(heights)[: self.view.trim]] = False
         return kept
 
     @cached_property
-    def _native_rows(self) -> tuple[fmpz_mat, fmpz]:
+    def _normalised_rows(self) -> tuple[fmpz_mat, fmpz]:
         """Over a common denominator, since integers sort far faster than fractions."""
         return self.view.exact_rows.numer_denom()
 
@@ -85,14 +85,14 @@ class _Ellipsoid(ExactOracle):
     @cached_property
     def _points(self) -> tuple[NearestPoint, Rational, Rational]:
         """The blocks in integers, and what the rows and the duals were multiplied by."""
-        rows, row_scale = duals, dual_scale = self._native_rows
+        rows, row_scale = duals, dual_scale = self._normalised_rows
         if self.description.kind == "metric":
             duals, dual_scale = matrix_of(self.view.exact_offsets).numer_denom()
         return NearestPoint(rows, duals), row_scale * ONE, dual_scale * ONE
 
     def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
         (points, row_scale, dual_scale), middle = self._points, self.view.middle
-        nearest_first = np.argsort(np.abs(excess))[: min((np.abs(excess) < _TIED).sum(), self.model.width + 1)]
+        nearest_first = np.argsort(np.abs(excess))[: min((np.abs(excess) < _TIED).sum(), self.scaled.width + 1)]
         active = points.independent(order[nearest_first].tolist())
         full = set(order[excess < 0].tolist()).difference(active)
         if not 0 <= middle - len(full) <= len(active):
@@ -156,7 +156,7 @@ class _Polytope(ExactOracle):
         at = at if at and program.is_feasible(at) else self._cold_vertex(order[:middle].tolist())
         program.minimise(at, [*order.tolist(), *range(K, len(program.scales))], goal * middle or None)
         value = program.value(at) / middle
-        terms = {j: weight for j, weight in program.solution(at).items() if j < K + 2 * len(self.model.facets)}
+        terms = {j: weight for j, weight in program.solution(at).items() if j < K + 2 * len(self.scaled.facets)}
         return ExactAnswer(
             value, terms, np.zeros(0) if goal and value <= goal else self._direction(program.duals(at)[:-1])
         )
@@ -173,7 +173,7 @@ class _Facets(_Polytope):
         return np.vstack([means, signed(self._normals)]).T, centre, [ONE] * (2 * len(self._normals))
 
     def _reduced_costs(self, direction: np.ndarray) -> np.ndarray:
-        return 1 - np.outer(self.model.facets @ direction, [1, -1]).ravel()
+        return 1 - np.outer(self.scaled.facets @ direction, [1, -1]).ravel()
 
     def _balancing(self, solve: Callable[[list[int]], list[fmpz]]) -> list[int]:
         basis = (2 * self.description.basis).tolist()
@@ -183,22 +183,23 @@ class _Facets(_Polytope):
         return self._normals[self.description.basis].dot(duals)
 
     def unrounded(self, direction: np.ndarray) -> np.ndarray | None:
-        at = self._warm_vertex(*self._ranked(direction), direction)
-        exact = at and self._direction(self._program.duals(at)[:-1])
-        return exact if exact is not None and np.allclose(floats(exact), direction, rtol=0, atol=1e-9) else None
+        if (at := self._warm_vertex(*self._ranked(direction), direction)) is None:
+            return None
+        exact = self._direction(self._program.duals(at)[:-1])
+        return exact if np.allclose(floats(exact), direction, rtol=0, atol=1e-9) else None
 
 
 class _Vertices(_Polytope):
     """±V·Σ w·Y − slack + s = ±V·n·mu, at the cost s. Of many vertices, only those that matter get equations."""
 
-    def __init__(self, view: View, model: ScaledProblem) -> None:
-        super().__init__(view, model)
-        self._used = np.arange(model.width)
+    def __init__(self, view: View, scaled: ScaledProblem) -> None:
+        super().__init__(view, scaled)
+        self._used = np.arange(scaled.width)
 
     def _solve(self, order: np.ndarray, excess: np.ndarray, direction: np.ndarray, goal: Rational) -> ExactAnswer:
-        if self.model.arrays.equations > 2 * self.model.width:
+        if self.scaled.arrays.equations > 2 * self.scaled.width:
             return super()._solve(order, excess, direction, goal)
-        most = min(self.model.arrays.rank, self.view.K) + 1
+        most = min(self.scaled.arrays.rank, self.view.K) + 1
         self._used = np.argsort(-np.abs(direction))[:most]
         while True:
             vars(self).pop("_program", None)
@@ -225,15 +226,15 @@ class _Vertices(_Polytope):
         return basis
 
     def _direction(self, duals: np.ndarray) -> np.ndarray:
-        direction = np.full(self.model.width, ZERO)
+        direction = np.full(self.scaled.width, ZERO)
         direction[self._used] = duals[: len(self._used)] - duals[len(self._used) :]
         return direction
 
 
-def exact_oracle(view: View, model: ScaledProblem) -> ExactOracle:
+def exact_oracle(view: View, scaled: ScaledProblem) -> ExactOracle:
     kinds: dict[int, Callable[[View, ScaledProblem], ExactOracle]] = {
         EUCLIDEAN: _Ellipsoid,
         SUM: _Facets,
         MAX: _Vertices,
     }
-    return kinds[model.order](view, model)
+    return kinds[scaled.order](view, scaled)

@@ -12,8 +12,8 @@ import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, nmod_mat
 
 from exactfl.numerics.rationals import ONE, PRIME, Rational, integer_matrix
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
-from exactfl.search import tuning
 
 
 def solve_columns(matrix: np.ndarray, columns: list[int], target: Iterable[Rational]) -> list[Rational]:

@@ -34,7 +34,7 @@ from exactfl.numerics.simd import (
     store,
 )
 from exactfl.numerics.vectors import add_multiple, copy, find, scale, scramble
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import (
     ADMISSIBLE,
     OPEN,

@@ -25,7 +25,7 @@ from exactfl.numerics.simd import (
     total,
 )
 from exactfl.numerics.vectors import add_multiple, copy, fill, find, scale
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import (
     WORK,
     Arrays,

@@ -36,14 +36,16 @@ class Relaxation:
     """The blocks at one point, in units of `2**unit`."""
 
     def __init__(self, view: View) -> None:
-        (native, exponents), order, facets = view.compact[:2], view.geometry.order, view.geometry.facets.high
+        (normalised, exponents), order, facets = view.compact[:2], view.geometry.order, view.geometry.facets.high
         self.K, self.trim = view.K, view.trim
-        sizes = np.nan_to_num(exponents + np.log2(np.linalg.norm(native.high, NUMPY_ORDERS[order], axis=1)), nan=np.inf)
+        sizes = np.nan_to_num(
+            exponents + np.log2(np.linalg.norm(normalised.high, NUMPY_ORDERS[order], axis=1)), nan=np.inf
+        )
         typical = np.clip(np.sort(sizes)[-1 - self.trim], -5000, 5000)
         self.unit, self.far = int(typical), sizes > typical + np.log2(_FAR)
         self.mass = np.where(self.far, np.exp2(typical - sizes) * _FAR, 1.0)
         self.mass[self.mass < _LEAST_MASS] = 0.0
-        rows = self.mass[:, None] * np.ldexp(native.high, (exponents - self.unit)[:, None])
+        rows = self.mass[:, None] * np.ldexp(normalised.high, (exponents - self.unit)[:, None])
         rows[self.mass == 0] = 0.0
         self.shape: Shape = (
             Ball(rows) if order == EUCLIDEAN else Facets(rows, facets) if order == SUM else Vertices(rows)

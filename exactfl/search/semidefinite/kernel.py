@@ -20,11 +20,11 @@ from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import Pointer, pointer, shift
 from exactfl.numerics.singles import aligned
+from exactfl.runtime.tuning import TUNING, Tuning
 from exactfl.search.semidefinite.branching import block_to_split
 from exactfl.search.semidefinite.caps import clip_to_caps
 from exactfl.search.semidefinite.node import PACE, RANK, SAVED, SCALARS, TOTAL, VALUE, Node, arrange, first_table
 from exactfl.search.semidefinite.relaxation import differentiate, move
-from exactfl.search.semidefinite.tuning import TUNING, Tuning
 from exactfl.search.semidefinite.warm_start import forget, resume, save
 from exactfl.search.semidefinite.witness import Witnesses, write_witness
 from exactfl.search.writer import NODES, OPENED, Page, Writer, exhausted, write
@@ -89,7 +89,7 @@ def _close(
 
 @kernel
 def _search(
-    cases: np.ndarray,
+    nodes: np.ndarray,
     gram: Gram,
     workspace: Workspace,
     lengths: np.ndarray,
@@ -110,8 +110,8 @@ def _search(
     split_blocks, split_marks = pointer(scratch[1]), pointer(scratch[2])
     node = Node(pointer(table), table.shape[1], pointer(scratch[3]), pointer(states[-1]), 0, 0, 0, 0, tuning)
     forget(pointer(states[0]), K, 1.0)
-    for case in cases:
-        begin_node(blocks, case)
+    for root_marks in nodes:
+        begin_node(blocks, root_marks)
         depth = 0
         while depth >= 0:
             out.tally[NODES] += 1
@@ -143,17 +143,17 @@ class SemidefiniteSearch:
         self.table, self.lengths = first_table(self.gram)
         self.noise = np.random.default_rng(0).standard_normal(RANK * self.table.shape[1] + _NOISE_OFFSETS, np.float32)
 
-    def takes(self, cases: np.ndarray) -> np.ndarray:
+    def takes(self, nodes: np.ndarray) -> np.ndarray:
         """Which nodes still have a choice to make. The kernel defers the others, which one core closes."""
         K, trim = len(self.lengths), self.gram.trim
-        return ((cases == DROPPED).sum(axis=1) < trim) & ((cases == KEPT).sum(axis=1) < K - trim)
+        return ((nodes == DROPPED).sum(axis=1) < trim) & ((nodes == KEPT).sum(axis=1) < K - trim)
 
-    def run(self, cases: np.ndarray, budget: float, page: Page) -> float:
-        """Write words that prove or defer each case. Returns the work."""
+    def run(self, nodes: np.ndarray, budget: float, page: Page) -> float:
+        """Write words that prove or defer each node. Returns the work."""
         K = len(self.lengths)
         table, states = aligned(*self.table.shape), aligned(K + 3, SCALARS + K * SAVED)
         scratch, work = np.zeros((4, K + 1), np.int64), np.zeros(1)
         table[:], scratch[3] = self.table, np.arange(K + 1)
         problem = self.gram, workspace_for(K), self.lengths, self.twins, blocks_workspace(K)
-        _search(cases, *problem, table, states, self.noise, scratch, work, TUNING, *page.cleared(budget))
+        _search(nodes, *problem, table, states, self.noise, scratch, work, TUNING, *page.cleared(budget))
         return float(work[0])

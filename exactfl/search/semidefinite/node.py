@@ -16,7 +16,7 @@ from exactfl.certificate.rules.semidefinite import Gram
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import Pointer, shift
 from exactfl.numerics.singles import LANES, Singles, aligned, fma, load, root, splat, store, total
-from exactfl.search.semidefinite.tuning import Tuning
+from exactfl.runtime.tuning import Tuning
 
 RANK = 8  # Each free block's sign is relaxed to a unit vector with this many coordinates. The first axis means kept.
 

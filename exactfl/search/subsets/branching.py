@@ -23,7 +23,7 @@ from exactfl.numerics.simd import (
     shift,
     splat,
 )
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import Oracle
 from exactfl.search.subsets.lemmas import Lemmas
 from exactfl.search.subsets.separation import Separation

@@ -26,8 +26,8 @@ from exactfl.certificate.format.opcodes import (
 from exactfl.certificate.rules.hull import encode_hull
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.rationals import power_of_two, rational
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
-from exactfl.search import tuning
 from exactfl.search.method import most_separation_axes
 from exactfl.search.oracles.exact import ExactAnswer, exact_oracle
 from exactfl.search.subsets.exact_sides import ExactSides, Simplex
@@ -57,7 +57,7 @@ class ExactSearch:
     def __init__(self, prover: Prover) -> None:
         self.prover, self.checker = prover, prover.checker
         view = self.view = prover.checker.view
-        self.oracle, self.lemmas = exact_oracle(view, prover.model), Lemmas.none(view.K)
+        self.oracle, self.lemmas = exact_oracle(view, prover.scaled), Lemmas.none(view.K)
         self.can_separate = len(view.mu) <= most_separation_axes(view.K, view.middle)
         self.must_separate = False
         self.surprises = 0  # Cores that floats missed although they are not tight.
@@ -75,14 +75,14 @@ class ExactSearch:
             4 * K * float(trim) ** max(d - 2, 0) * (tuning.EXACT_NODE_WORK + 2e3 * K) if self.can_separate else np.inf
         )
 
-    def prove(self, cases: np.ndarray, budget: float) -> TaskResult:
-        return with_retry(self._prove, cases, budget)
+    def prove(self, nodes: np.ndarray, budget: float) -> TaskResult:
+        return with_retry(self._prove, nodes, budget)
 
-    def _prove(self, cases: np.ndarray, budget: float, careful: bool) -> TaskResult:
-        prover, work, nodes = self.prover, self.work, self.nodes
+    def _prove(self, nodes: np.ndarray, budget: float, careful: bool) -> TaskResult:
+        prover, work, visited = self.prover, self.work, self.nodes
         page = Page(self.checker, 1, tuning.KERNEL_BUDGET, careful)
-        self.kernel = SubsetSearch(self.checker, prover.model, cases, page, gaps=True)
-        pending: list[np.ndarray | _Node] = [_Node(status.copy()) for status in cases[::-1]]
+        self.kernel = SubsetSearch(self.checker, prover.scaled, nodes, page, gaps=True)
+        pending: list[np.ndarray | _Node] = [_Node(status.copy()) for status in nodes[::-1]]
         parts, length = [], 0
         while pending:
             item = pending.pop()
@@ -93,13 +93,13 @@ class ExactSearch:
             tick()
             # A task always makes progress, and a stuck node would come back just as it is.
             full = self.work - work > budget or length > tuning.CHUNK_WORDS or len(pending) > page.most_open
-            if full and self.nodes > nodes and item.stuck is None:
+            if full and self.nodes > visited and item.stuck is None:
                 pending.append(_DEFER)
             elif violation := self._expand(item):
-                return TaskResult(self.work - work, self.nodes - nodes, violation=violation)
+                return TaskResult(self.work - work, self.nodes - visited, violation=violation)
             else:
                 pending += reversed([*item.steps, *item.endings])
-        return prover.checked(SUBSETS, cases, np.concatenate(parts), self.work - work, self.nodes - nodes)
+        return prover.checked(SUBSETS, nodes, np.concatenate(parts), self.work - work, self.nodes - visited)
 
     def _expand(self, node: _Node) -> Violation | None:
         """Complete a node's steps, with smaller nodes in the gaps."""

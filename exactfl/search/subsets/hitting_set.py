@@ -14,7 +14,7 @@ from exactfl.numerics.simd import (
     shift,
 )
 from exactfl.numerics.vectors import copy
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import WORK, Oracle, clone, squared_lengths, start
 from exactfl.search.subsets.branching import Stack, defer, goal_of, lowest_free, report, split, take_other_branch
 from exactfl.search.subsets.copies import follow_copies

@@ -13,7 +13,7 @@ from exactfl.certificate.rules.terms import Terms, TermTable, open_terms, terms_
 from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import aligned, padded, pointer
-from exactfl.search import tuning
+from exactfl.runtime import tuning
 from exactfl.search.oracles.base import RADIUS, WORK, Arrays, Oracle, oracle_workspace
 from exactfl.search.scaled import ScaledProblem
 from exactfl.search.subsets.branching import Stack
@@ -125,10 +125,10 @@ class SubsetSearch:
     """The kernel, with a workspace for some nodes and those below them. With `gaps`, it stops at one suspect."""
 
     def __init__(
-        self, checker: TreeChecker, model: ScaledProblem, nodes: np.ndarray, page: Page, *, gaps: bool = False
+        self, checker: TreeChecker, scaled: ScaledProblem, nodes: np.ndarray, page: Page, *, gaps: bool = False
     ) -> None:
-        self.checker, self.arrays, self.page = checker, model.arrays, page
-        arrays, K, free = model.arrays, model.K, int((nodes == FREE).sum(axis=1).max())
+        self.checker, self.arrays, self.page = checker, scaled.arrays, page
+        arrays, K, free = scaled.arrays, scaled.K, int((nodes == FREE).sum(axis=1).max())
         fitting = tuning.STACK_BYTES // (8 * (arrays.state_size + padded(K)))
         levels = max(min(free + 1, K - arrays.trim, fitting, page.most_open), 1) + 3
         self.workspaces = terms_workspace(checker.table), blocks_workspace(K), oracle_workspace(arrays)

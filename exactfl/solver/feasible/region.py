@@ -13,7 +13,7 @@ from exactfl.certificate.geometry.base import Geometry
 from exactfl.certificate.rules.constraints import row_sum, row_values
 from exactfl.data.labels import Labels
 from exactfl.numerics.rationals import ONE, ZERO, Rational, array_of, exactly, floats, matrix_of
-from exactfl.search.chart import Chart
+from exactfl.search.reduction import Reduction
 from exactfl.solver.feasible.repair import repaired
 
 _UNSEEN = 1e-12  # A null direction that changes no row faster than this is left to exact arithmetic.
@@ -52,8 +52,10 @@ def unit_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Region:
-    def __init__(self, constraints: Constraints, geometry: Geometry, chart: Chart, columns: Labels | None) -> None:
-        self.constraints, self.geometry, self.chart, self.columns = constraints, geometry, chart, columns
+    def __init__(
+        self, constraints: Constraints, geometry: Geometry, reduction: Reduction, columns: Labels | None
+    ) -> None:
+        self.constraints, self.geometry, self.reduction, self.columns = constraints, geometry, reduction, columns
         sides = np.column_stack([constraints.lower, constraints.upper])
         self.rows, is_upper = np.nonzero(np.isfinite(sides))
         self.sides, self.signs = sides[self.rows, is_upper], 2.0 * is_upper - 1
@@ -65,7 +67,7 @@ class Region:
     def _sizes(self) -> np.ndarray:
         """How far each coordinate goes in a step of norm 1. One that S cannot see is matched to its rows."""
         if self.geometry.rank == self.geometry.d:
-            return np.abs(self.chart.lift).max(axis=0)
+            return np.abs(self.reduction.lift).max(axis=0)
         norms, entries = self.geometry.column_norms, np.abs(self.constraints.matrix)
         sizes = np.where(norms > 0, 1 / np.clip(norms, 1e-300, 1e300), 0.0)
         for j in np.flatnonzero(sizes == 0):
@@ -82,7 +84,7 @@ class Region:
         """An exactly feasible point near one that is so up to rounding. `touched` bounds are first met exactly."""
         mu, bounds = exactly(mu), np.flatnonzero(touched & (self.rows < len(mu)))
         mu[self.rows[bounds]] = exactly(self.sides[bounds])
-        costs = np.where(self.chart.lift.any(axis=0), 1.0, 1e-9) / self.scales
+        costs = np.where(self.reduction.lift.any(axis=0), 1.0, 1e-9) / self.scales
         return repaired(self.constraints, mu, costs, self.columns)
 
     def check_rows(self, mu: np.ndarray, rows: np.ndarray) -> None:

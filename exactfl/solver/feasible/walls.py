@@ -43,7 +43,7 @@ def feasible_start(region: Region, mu: np.ndarray) -> np.ndarray:
     """A feasible point that is about as near to mu as any, in the norm of S."""
     if not (misses := np.maximum(-region.slacks(mu), ZERO)).any():
         return mu
-    lift = np.vstack([region.chart.lift, region.hidden * _CHEAPER])
+    lift = np.vstack([region.reduction.lift, region.hidden * _CHEAPER])
     unit = exponent_of((misses / exactly(unit_rows(region.normals @ lift.T)[1])).max())
     walls = Walls(region, mu, lift, unit)
     x = walls.nearest(np.zeros(len(lift)))

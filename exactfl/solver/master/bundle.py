@@ -13,12 +13,12 @@ import numpy as np
 
 from exactfl.certificate.bounds import LowerBound
 from exactfl.numerics.rationals import exactly
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
+from exactfl.runtime.tuning import SLICE
 from exactfl.search.local.curvature import curvature
 from exactfl.search.local.iterated import local_maxima
-from exactfl.search.tuning import SLICE
 from exactfl.search.wide import search_widely
-from exactfl.solver import tuning
 from exactfl.solver.master.cuts import Cuts
 from exactfl.solver.master.steps import ProximalSteps, Step
 from exactfl.solver.run import Run
@@ -46,7 +46,7 @@ class _Progress:
 class Bundle:
     def __init__(self, run: Run, cuts: Cuts, noise: float, after_step: Callable[[], None] = lambda: None) -> None:
         self._after_step = after_step
-        self.run, self.cuts, self.model, self.noise = run, cuts, cuts.model, noise
+        self.run, self.cuts, self.scaled, self.noise = run, cuts, cuts.scaled, noise
         self.x = np.zeros(cuts.dimension)
         self.support, self.weights = np.zeros(0, np.int64), np.zeros(0)
         self.normals = cuts.walls.normals if cuts.walls else np.zeros((0, cuts.dimension))
@@ -67,7 +67,7 @@ class Bundle:
 
     def climb(self, x: np.ndarray, starts: np.ndarray, *, ascend: bool = True) -> list[int]:
         """Add the cuts that the starts lead to at x, and return their numbers in the same order."""
-        arrays, numbers = self.model.moved(self.cuts.shift_of(x)), []
+        arrays, numbers = self.scaled.moved(self.cuts.shift_of(x)), []
         while len(starts):
             tick()
             found = local_maxima(arrays, starts, ascend=ascend, budget=SLICE)
@@ -79,7 +79,7 @@ class Bundle:
     def explore(self, budget: float) -> bool:
         """Search widely at the present point. True if that raises the level."""
         cuts, workers, before = self.cuts, self.run.workers, self.level
-        arrays = self.model.moved(cuts.shift_of(self.x))
+        arrays = self.scaled.moved(cuts.shift_of(self.x))
         known = self.highest_directions()
         count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / SLICE))
         for first in range(0, count, tuning.JOBS_AT_ONCE):
@@ -107,7 +107,7 @@ class Bundle:
         """Climb at x from the active cuts, and then from the highest there. Returns the cuts reached, in that order."""
         cuts = self.cuts
         starts = distinct(self.support, cuts.highest(x, cuts.dimension + 6))
-        if cuts.dimension > self.model.K and not cuts.exact:
+        if cuts.dimension > self.scaled.K and not cuts.exact:
             starts = cuts.one_for_each_choice(starts, x)
         reached = np.array(self.climb(x, cuts.directions[starts]))
         if cuts.exact:  # An exact cut that floats cannot even match must climb exactly, which is slow.
@@ -121,7 +121,7 @@ class Bundle:
         """About how far below the level is the lower bound that these weights prove."""
         values = self.cuts.values(self.x)
         slope = weights @ self.cuts.slopes[support] + pushes @ self.normals
-        imbalance = np.abs(slope).sum() * np.sqrt(self.model.width / self.cuts.dimension)
+        imbalance = np.abs(slope).sum() * np.sqrt(self.scaled.width / self.cuts.dimension)
         level = values.max(initial=0.0)
         return float(min(level - weights @ values[support] + pushes @ self.gaps(self.x) + 2 * level * imbalance, level))
 
@@ -179,7 +179,7 @@ class Bundle:
     def _bend(self, active: np.ndarray) -> None:
         values, self._hessian = self.cuts.values(self.x)[active], None
         if (values > self.level / 2).all():  # Far below the level, a face's curvature misleads.
-            hessian = curvature(self.model.arrays, self.cuts.directions[active], values, self.weights)
+            hessian = curvature(self.scaled.arrays, self.cuts.directions[active], values, self.weights)
             basis = self.cuts.basis
             if np.isfinite(hessian).all():
                 self._hessian = hessian if basis is None else basis.T @ hessian @ basis
@@ -190,7 +190,7 @@ class Bundle:
         weights = exactly(self.weights) if directions.dtype == object else self.weights
         hoped = self.level * (1 - 0.1 * self.run.tol) - self.shortfall(self.support, self.weights, self.pushes)
         witness, walls = (
-            LowerBound(self.model.value_of(max(hoped, 0.0)), directions * weights[:, None]),
+            LowerBound(self.scaled.value_of(max(hoped, 0.0)), directions * weights[:, None]),
             self.cuts.walls,
         )
         return walls.region.balanced(witness, self.pushes / walls.lengths) if walls else witness

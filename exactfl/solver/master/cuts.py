@@ -1,4 +1,4 @@
-"""The pool of directions. Each gives a cut H(reference + x) ≥ height + <slope, x>, in a model's units."""
+"""The pool of directions. Each gives a cut H(reference + x) ≥ height + <slope, x>, in a scaled problem's units."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.heights import exact_trimmed_means
 from exactfl.numerics.rationals import Rational, enclose, exactly, floats
 from exactfl.numerics.simd import padded
-from exactfl.search.chart import Chart
 from exactfl.search.oracles.exact import ExactOracle, exact_oracle
+from exactfl.search.reduction import Reduction
 from exactfl.search.scaled import ScaledProblem
 from exactfl.solver.feasible.region import Region, unit_rows
 from exactfl.solver.feasible.walls import Walls
@@ -17,7 +17,7 @@ from exactfl.solver.run import Run
 
 
 class Cuts:
-    """Points x are in the chart's coordinates, or in the model's where those are fewer.
+    """Points x are in the reduction's coordinates, or in the model's where those are fewer.
 
     With constraints there are `walls`, and x ends with the steps that they can see and S cannot.
     """
@@ -25,21 +25,21 @@ class Cuts:
     def __init__(
         self,
         view: View,
-        model: ScaledProblem,
-        chart: Chart,
+        scaled: ScaledProblem,
+        reduction: Reduction,
         region: Region | None = None,
         basis: np.ndarray | None = None,
     ) -> None:
         """With a `basis`, x is in the coordinates of that subspace of the model."""
-        self.view, self.model, self.chart = view, model, chart
-        self.basis = chart.basis if basis is None and model.basis is None else basis
-        self.dimension = model.width if self.basis is None else self.basis.shape[1]
+        self.view, self.scaled, self.reduction = view, scaled, reduction
+        self.basis = reduction.basis if basis is None and scaled.basis is None else basis
+        self.dimension = scaled.width if self.basis is None else self.basis.shape[1]
         self._seen = self.dimension
         self.walls = self._walls(region) if region else None
         self.count = 0
         self._last: tuple[np.ndarray, np.ndarray] | None = None
         self._planes, self._heights = np.zeros((64, padded(self.dimension + 2))), np.zeros(64)
-        self._directions = np.zeros((64, 0 if self.basis is None else model.width))  # Else they are the slopes.
+        self._directions = np.zeros((64, 0 if self.basis is None else scaled.width))  # Else they are the slopes.
         self._numbers: dict[float | tuple[str, ...], int] = {}
         self._fingerprint = np.sqrt(np.arange(2.0, self.dimension + 2))
         self.exact: dict[int, np.ndarray] = {}
@@ -49,9 +49,9 @@ class Cuts:
             [self._step_of(np.eye(self._seen) if self.basis is None else self.basis.T), region.hidden]
         )
         if len(region.hidden):
-            basis = np.eye(self.model.width) if self.basis is None else self.basis
+            basis = np.eye(self.scaled.width) if self.basis is None else self.basis
             self.basis, self.dimension = np.pad(basis, ((0, 0), (0, len(region.hidden)))), len(self._steps)
-        return Walls(region, self.view.mu, self._steps, self.model.unit)
+        return Walls(region, self.view.mu, self._steps, self.scaled.unit)
 
     @property
     def directions(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class Cuts:
     @property
     def axes(self) -> np.ndarray:
         """Directions along each coordinate of x, both ways. Their cuts keep a minimiser within reach of the centre."""
-        axes = np.eye(self.model.width) if self.basis is None else self.basis.T[: self._seen]
+        axes = np.eye(self.scaled.width) if self.basis is None else self.basis.T[: self._seen]
         return np.vstack([axes, -axes])
 
     def values(self, x: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ class Cuts:
         return float(self.values(x).max(initial=0.0))
 
     def level_at(self, view: View) -> Rational:
-        return self.model.value_of(self.level(self.locate(view.mu)))
+        return self.scaled.value_of(self.level(self.locate(view.mu)))
 
     def highest(self, x: np.ndarray, count: int) -> np.ndarray:
         values = self.values(x)
@@ -94,28 +94,28 @@ class Cuts:
 
     def one_for_each_choice(self, numbers: list[int], x: np.ndarray) -> list[int]:
         """Cuts that keep the same blocks at x lead to the same cut. With few blocks in many dimensions, most do."""
-        model, firsts = self.model, dict[bytes, int]()
-        heights = self.directions[numbers] @ (model.rows + model.mass[:, None] * self.shift_of(x)).T / model.mass
-        kept = heights >= np.partition(heights, model.trim, axis=1)[:, model.trim, None] - 1e-9
+        scaled, firsts = self.scaled, dict[bytes, int]()
+        heights = self.directions[numbers] @ (scaled.rows + scaled.mass[:, None] * self.shift_of(x)).T / scaled.mass
+        kept = heights >= np.partition(heights, scaled.trim, axis=1)[:, scaled.trim, None] - 1e-9
         for choice, number in zip(map(bytes, kept), numbers, strict=True):
             firsts.setdefault(choice, number)
         return list(firsts.values())
 
     def shift_of(self, x: np.ndarray) -> np.ndarray:
-        """x in the model's coordinates."""
+        """x in the scaled problem's coordinates."""
         return x if self.basis is None else self.basis @ x
 
     def _step_of(self, shift: np.ndarray) -> np.ndarray:
-        native = self.model.to_native(shift)
-        return (native if self.chart.basis is None else native @ self.chart.basis) @ self.chart.lift
+        normalised = self.scaled.to_normalised(shift)
+        return (normalised if self.reduction.basis is None else normalised @ self.reduction.basis) @ self.reduction.lift
 
     def _lift(self, x: np.ndarray) -> np.ndarray:
-        return np.ldexp(x @ self._steps if self.walls else self._step_of(self.shift_of(x)), self.model.unit)
+        return np.ldexp(x @ self._steps if self.walls else self._step_of(self.shift_of(x)), self.scaled.unit)
 
     def point_of(self, x: np.ndarray, *, rounded: bool) -> np.ndarray:
         """The point at x, in floats if `rounded` and the constraints allow. It is the centre where floats overflow."""
         mu = floats(self.view.mu) if rounded else exactly(self.view.mu)
-        for correction in range(1 + 3 * self.chart.ill_conditioned):
+        for correction in range(1 + 3 * self.reduction.ill_conditioned):
             step = self._lift(x - self.locate(mu) if correction else x)
             if not np.isfinite(floats(mu) + step).all():
                 return self.view.mu
@@ -125,16 +125,18 @@ class Cuts:
     def locate(self, mu: np.ndarray) -> np.ndarray:
         """The x of a point, found without the cancellation that a thin S would cause."""
         rows, exponents = self.view.geometry.embed(step := enclose(mu).plus(enclose(self.view.mu), -1.0))
-        shift = self.model.from_native(np.ldexp(rows.high[0], exponents[0] - self.model.unit))
+        shift = self.scaled.from_normalised(np.ldexp(rows.high[0], exponents[0] - self.scaled.unit))
         x = shift if self.basis is None else shift @ self.basis
         if self.walls and self._seen < self.dimension:
-            x[self._seen :] = (np.ldexp(step.high[0], -self.model.unit) - x @ self._steps) @ self.walls.region.to_hidden
+            x[self._seen :] = (
+                np.ldexp(step.high[0], -self.scaled.unit) - x @ self._steps
+            ) @ self.walls.region.to_hidden
         return x
 
     def oracle_at(self, view: View) -> ExactOracle:
-        """The exact oracle at another point. It moves the model's arrays there."""
-        self.model.moved(self.shift_of(self.locate(view.mu)))
-        return exact_oracle(view, self.model)
+        """The exact oracle at another point. It moves the scaled problem's arrays there."""
+        self.scaled.moved(self.shift_of(self.locate(view.mu)))
+        return exact_oracle(view, self.scaled)
 
     def _append(self, directions: np.ndarray, slopes: np.ndarray, heights: np.ndarray) -> None:
         new = slice(self.count, self.count + len(heights))
@@ -190,8 +192,8 @@ class Cuts:
         alive = {key for key in keys if key in self._numbers and self._heights[self._numbers[key]] > -1e99}
         if fresh := {key: row for key, row in zip(keys, coefficients, strict=True) if key not in alive}:
             stacked = np.array(list(fresh.values()), dtype=object)
-            values = np.array([self.model.level_of(value) for value in exact_trimmed_means(self.view, stacked)])
-            directions = self.model.from_native(self.view.geometry.native_of(stacked))
+            values = np.array([self.scaled.level_of(value) for value in exact_trimmed_means(self.view, stacked)])
+            directions = self.scaled.from_normalised(self.view.geometry.normalised_of(stacked))
             self.exact.update(enumerate(fresh.values(), self.count))
             self._numbers.update({key: number for number, key in enumerate(fresh, self.count)})
             self._append(directions, self._slopes_of(directions), np.clip(values, -1e100, 1e100))
@@ -215,7 +217,7 @@ class Cuts:
 
     def coefficients(self, numbers: np.ndarray) -> np.ndarray:
         """Some cuts' directions as a certificate states them: floats, or rationals if any is exact."""
-        result = self.view.geometry.coefficients_of(self.model.to_native(self.directions[numbers]))
+        result = self.view.geometry.coefficients_of(self.scaled.to_normalised(self.directions[numbers]))
         if self.exact.keys().isdisjoint(numbers.tolist()):
             return result
         return np.array([self.exact.get(number, row) for number, row in zip(numbers, exactly(result), strict=True)])
@@ -224,7 +226,7 @@ class Cuts:
 def cuts_at(run: Run, view: View, unit: int, beside: np.ndarray | None = None) -> Cuts:
     """An empty pool about a feasible point. An ellipsoid's reduced space holds `beside`, and the walls' normals."""
     if (region := run.region) and run.geometry.smooth:
-        normals = unit_rows(region.normals[np.unique(region.rows, return_index=True)[1]] @ run.chart.lift.T)[0]
-        normals = normals if run.chart.basis is None else normals @ run.chart.basis.T
+        normals = unit_rows(region.normals[np.unique(region.rows, return_index=True)[1]] @ run.reduction.lift.T)[0]
+        normals = normals if run.reduction.basis is None else normals @ run.reduction.basis.T
         beside = normals if beside is None else np.vstack([beside, normals])
-    return Cuts(view, ScaledProblem(view, unit, beside), run.chart, region)
+    return Cuts(view, ScaledProblem(view, unit, beside), run.reduction, region)

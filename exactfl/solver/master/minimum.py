@@ -7,7 +7,8 @@ import numpy as np
 from exactfl.backends import Backend
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational, floats
-from exactfl.solver import scales, tuning
+from exactfl.runtime import tuning
+from exactfl.solver import scales
 from exactfl.solver.bound import Violated
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.loop import Proposal
@@ -22,31 +23,31 @@ class MinimumMaster:
         self.incumbent, self.run, self.backend = incumbent, incumbent.run, backend
         self._began, self._mark = self.run.work, tuning.FIRST_OFFER
         self.bundle = self._bundle_at(view, scales.first_guess(view))
-        model = self.bundle.model
+        scaled = self.bundle.scaled
         # The work of one wide search. It grows when branch and bound finds what such searches missed.
-        self.effort = self._first_effort = min(900.0 * model.K * (model.width + 4) ** 2, tuning.LOCAL_WORK / 50)
+        self.effort = self._first_effort = min(900.0 * scaled.K * (scaled.width + 4) ** 2, tuning.LOCAL_WORK / 50)
 
     def _bundle_at(self, view: View, value: Rational) -> Bundle:
         """In units that suit this value of H."""
         cuts = cuts_at(self.run, view, scales.choose_unit(view, value))
-        noise = cuts.model.level_of(scales.noise(view, scales.spread(view)))
+        noise = cuts.scaled.level_of(scales.noise(view, scales.spread(view)))
         return Bundle(self.run, cuts, noise, self._offer_if_due)
 
     def _rescale(self, view: View, value: Rational) -> bool:
         """Begin again if H is far above the unit, as the blocks that matter are then shrunk, or far below it."""
         old, value = self.bundle.cuts, max(value, self.incumbent.lower.value)
-        too_small = value * view.middle > old.model.value_of(8.0)
-        too_large = self.incumbent.lower.value > 0 and scales.choose_unit(view, value) < old.model.unit - 16
+        too_small = value * view.middle > old.scaled.value_of(8.0)
+        too_large = self.incumbent.lower.value > 0 and scales.choose_unit(view, value) < old.scaled.unit - 16
         if too_small or too_large:
             bundle = self.bundle = self._bundle_at(view, value)
-            known = bundle.model.from_model(old.model, old.directions)
+            known = bundle.scaled.from_model(old.scaled, old.directions)
             bundle.climb(bundle.x, np.vstack([bundle.cuts.axes, known]), ascend=False)
             bundle.cuts.add_exact(list(old.exact.values()))
         return too_small or too_large
 
     def highest_directions(self) -> np.ndarray:
         """In normalised coordinates, from the highest at the present point down."""
-        return self.bundle.model.as_hints(self.bundle.highest_directions())
+        return self.bundle.scaled.as_hints(self.bundle.highest_directions())
 
     def centre(self) -> np.ndarray:
         return floats(self.bundle.cuts.point_of(self.bundle.x, rounded=True))
@@ -56,10 +57,10 @@ class MinimumMaster:
         bundle = self.bundle
         bundle.climb(bundle.x, bundle.cuts.axes, ascend=False)
         if known is not None and len(known):
-            bundle.climb(bundle.x, bundle.model.from_native(known), ascend=False)
+            bundle.climb(bundle.x, bundle.scaled.from_normalised(known), ascend=False)
         else:
             bundle.explore(self.effort / 4)
-        self._rescale(bundle.cuts.view, bundle.model.value_of(bundle.level))
+        self._rescale(bundle.cuts.view, bundle.scaled.value_of(bundle.level))
 
     def begin_near(self, mu: np.ndarray, known: np.ndarray) -> None:
         """Move to mu, unless the cuts show it to be worse than the present point."""
@@ -127,7 +128,7 @@ class MinimumMaster:
         self.effort = max(
             min(3 * self.effort, 4 * self._first_effort + violated.work), self.effort, 0.3 * violated.work
         )
-        directions = cuts.model.from_native(np.array(violated.directions))
+        directions = cuts.scaled.from_normalised(np.array(violated.directions))
         self.bundle.climb(cuts.locate(view.mu), directions, ascend=False)
         is_clear = cuts.level_at(view) > level + scales.noise(view, level)  # Rounding beside huge blocks may hide it.
         return is_clear or sharpen(cuts, view, directions[:4], level) or is_new
@@ -135,7 +136,7 @@ class MinimumMaster:
     def _offer(self) -> View:
         """Prove the lower bound of the bundle's weights, and a first upper one at its point."""
         run, bundle, cuts = self.run, self.bundle, self.bundle.cuts
-        view, level = cuts.view, cuts.model.value_of(bundle.level)
+        view, level = cuts.view, cuts.scaled.value_of(bundle.level)
         if bundle.x.any():
             harmless = scales.rounding(view) <= run.share(tuning.ROUNDING_SHARE, level) or run.exact
             view = run.view(cuts.point_of(bundle.x, rounded=harmless and view.mu.dtype != object))

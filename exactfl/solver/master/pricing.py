@@ -11,14 +11,14 @@ from exactfl.solver.master.bundle import Bundle
 
 def consult(backend: Backend, bundle: Bundle) -> None:
     """Have the outside solver do the oracle for the active choices of blocks, and weigh the cuts."""
-    cuts, model, level = bundle.cuts, bundle.model, bundle.level
+    cuts, scaled, level = bundle.cuts, bundle.scaled, bundle.level
     if level <= bundle.noise or not len(bundle.support):
         return
     if backend.has_oracle:
-        blocks = model.moved(cuts.shift_of(bundle.x)).rows[:, : model.width]
-        chosen = [np.argsort(model.heights(direction))[model.trim :] for direction in cuts.directions[bundle.support]]
-        choices = [blocks[kept] / model.mass[kept, None] for kept in chosen if model.mass[kept].min() > 1e-6]
-        if found := backend.directions(model.order, model.facets, model.K - 2 * model.trim, choices):
+        blocks = scaled.moved(cuts.shift_of(bundle.x)).rows[:, : scaled.width]
+        chosen = [np.argsort(scaled.heights(direction))[scaled.trim :] for direction in cuts.directions[bundle.support]]
+        choices = [blocks[kept] / scaled.mass[kept, None] for kept in chosen if scaled.mass[kept].min() > 1e-6]
+        if found := backend.directions(scaled.order, scaled.facets, scaled.K - 2 * scaled.trim, choices):
             bundle.climb(bundle.x, np.array(found), ascend=False)
     rows = np.union1d(bundle.support, cuts.highest(bundle.x, 2 * cuts.dimension + 4))
     heights = 1e3 * np.maximum(cuts.values(bundle.x)[rows] / level - 1, -1e3)  # Magnified past a solver's tolerance.

@@ -26,8 +26,9 @@ from exactfl.numerics.rationals import (
     power_of_two,
     rational,
 )
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
-from exactfl.solver import scales, tuning
+from exactfl.solver import scales
 from exactfl.solver.feasible.region import ExactWalls, coefficients_for
 from exactfl.solver.incumbent import Incumbent, distance_bound
 from exactfl.solver.master.bundle import Bundle, distinct
@@ -49,7 +50,7 @@ def refine(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) ->
 def sharpen(cuts: Cuts, view: View, directions: np.ndarray, floor: Rational = ZERO) -> bool:
     """Solve the oracle exactly for the highest blocks along each direction. True if a cut is above the floor."""
     oracle = cuts.oracle_at(view)
-    choices = {frozenset(np.argsort(cuts.model.heights(v))[view.trim :].tolist()): v for v in directions}
+    choices = {frozenset(np.argsort(cuts.scaled.heights(v))[view.trim :].tolist()): v for v in directions}
     answers = map(oracle.solve, choices.values())
     higher = [answer.direction for answer in answers if answer.value > floor]
     cuts.add_exact(higher)
@@ -74,7 +75,7 @@ def balanced(run: Run, witness: LowerBound) -> LowerBound:
 def exact_steps(run: Run, view: View, reach: Rational) -> tuple[np.ndarray, ExactWalls | None]:
     """The steps in which an exact master counts x from a feasible view, in rows, and its walls."""
     if run.region is None:
-        return run.chart.short_lift, None
+        return run.reduction.short_lift, None
     return np.diag(run.region.scales), run.region.exact_walls(view.mu, reach / 64)
 
 
@@ -121,7 +122,7 @@ def _unrounded(cuts: Cuts, view: View, numbers: list[int]) -> list[int]:
 
 def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tuple[np.ndarray, Rational, LowerBound]:
     """The minimiser of the pool near the view's point, its value, and directions that prove it."""
-    geometry, unit, x = run.geometry, power_of_two(cuts.model.unit), cuts.locate(view.mu)
+    geometry, unit, x = run.geometry, power_of_two(cuts.scaled.unit), cuts.locate(view.mu)
     reach = power_of_two(exponent_of(rational(1e-8 * cuts.level(x) + 2.0**-46) * unit + scales.rounding(view)))
     steps, walls = exact_steps(run, view, reach)
     axes, lift = _in_set(view, geometry.axes()), matrix_of(steps)
@@ -189,8 +190,10 @@ def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray
     oracle = cuts.oracle_at(view)
     known = [oracle.climb(cuts.directions[n], cuts.exact.get(n)).direction for n in numbers] + [*cuts.exact.values()]
     for _ in range(tuning.MOST_CENTRES):
-        centred = cuts_at(run, view, cuts.model.unit, run.geometry.native_of(np.array(known)))
-        centred.add_exact([*known, *_in_set(view, run.geometry.coefficients_of(centred.model.to_native(centred.axes)))])
+        centred = cuts_at(run, view, cuts.scaled.unit, run.geometry.normalised_of(np.array(known)))
+        centred.add_exact(
+            [*known, *_in_set(view, run.geometry.coefficients_of(centred.scaled.to_normalised(centred.axes)))]
+        )
         first = centred.level(np.zeros(centred.dimension))
         bundle = _ExactBundle(run, centred, first * 2.0**-48)
         for converge in (bundle.converge, bundle.converge_by_master):
@@ -202,7 +205,7 @@ def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray
             known = [centred.exact[number] for number in active]
             # The cuts' slopes are floats, so away from the centre they can understate the level.
             level = max(
-                centred.model.value_of(bundle.level + bundle.noise), *exact_trimmed_means(view, np.array(known))
+                centred.scaled.value_of(bundle.level + bundle.noise), *exact_trimmed_means(view, np.array(known))
             )
             if done := incumbent.is_close(view, level):
                 break

@@ -9,13 +9,14 @@ import numpy as np
 from exactfl.certificate.bounds import LowerBound
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
+from exactfl.runtime.tuning import SLICE
 from exactfl.search.local.iterated import local_maxima
 from exactfl.search.oracles.exact import exact_oracle
 from exactfl.search.scaled import ScaledProblem
-from exactfl.search.tuning import SLICE
 from exactfl.search.wide import search_widely
-from exactfl.solver import scales, tuning
+from exactfl.solver import scales
 from exactfl.solver.bound import Violated
 from exactfl.solver.incumbent import Incumbent
 from exactfl.solver.loop import Proposal
@@ -30,21 +31,21 @@ def first_effort(view: View) -> float:
 def peaks(
     run: Run, view: View, value: Rational, known: np.ndarray, effort: float
 ) -> tuple[ScaledProblem, np.ndarray, np.ndarray]:
-    """Local maxima from the known normalised directions and from restarts, highest first, in a model's terms."""
-    model = ScaledProblem(view, scales.choose_unit(view, value))
-    directions, values = model.from_native(known), np.zeros(0)
+    """Local maxima from the known normalised directions and from restarts, highest first, in scaled terms."""
+    scaled = ScaledProblem(view, scales.choose_unit(view, value))
+    directions, values = scaled.from_normalised(known), np.zeros(0)
     for round_ in range(1 + int(np.ceil(effort / SLICE))):
         tick()
         if round_:
-            found = search_widely(model.arrays, directions, 0.0, round_ + run.searches * 1000, min(effort, SLICE))
+            found = search_widely(scaled.arrays, directions, 0.0, round_ + run.searches * 1000, min(effort, SLICE))
         else:
-            found = local_maxima(model.arrays, directions, budget=SLICE)
+            found = local_maxima(scaled.arrays, directions, budget=SLICE)
         run.spend(found.work)
         directions = np.vstack([directions[: len(values)], found.directions])
         values = np.concatenate([values, found.values])
         order = np.unique(-values.round(13), return_index=True)[1][: tuning.KEPT_DIRECTIONS]
         directions, values = directions[order], values[order]
-    return model, directions, values
+    return scaled, directions, values
 
 
 class ValueMaster:
@@ -66,7 +67,7 @@ class ValueMaster:
         geometry = self.view.geometry
         for direction in violated.exact:
             self._offer(direction, violated.value)
-        found = [*violated.directions, *(geometry.native_of(direction[None])[0] for direction in violated.exact)]
+        found = [*violated.directions, *(geometry.normalised_of(direction[None])[0] for direction in violated.exact)]
         self.known, self.level = np.vstack([found, self.known]), violated.value
         self.effort = max(self.effort, 0.1 * violated.work)
         self._climb(0.0, violated.exact)
@@ -78,14 +79,14 @@ class ValueMaster:
     def _climb(self, effort: float, exact: Sequence[np.ndarray] = ()) -> None:
         """Offer the best direction near the known ones. The exact oracle finishes what floats cannot vouch for."""
         view, geometry = self.view, self.view.geometry
-        model, directions, values = peaks(self.run, view, self.level, self.known, effort)
-        starts: list[tuple] = [(model.from_native(geometry.native_of(row[None]))[0], row) for row in exact[:1]]
+        scaled, directions, values = peaks(self.run, view, self.level, self.known, effort)
+        starts: list[tuple] = [(scaled.from_normalised(geometry.normalised_of(row[None]))[0], row) for row in exact[:1]]
         if len(values) and 0 < values[0] < np.inf:
-            self.level, self.known = model.value_of(float(values[0])), model.as_hints(directions)
+            self.level, self.known = scaled.value_of(float(values[0])), scaled.as_hints(directions)
             hoped = self.level - self.run.share(1 / 4, self.level) + scales.noise(view, self.level)
             proved = self._offer(geometry.coefficients_of(self.known[:1])[0], hoped)
             if proved < hoped and hoped > self.incumbent.zero_at(view, hoped):
                 starts.append((directions[0], None))
         for start in starts:
-            answer = exact_oracle(view, model).climb(*start)
+            answer = exact_oracle(view, scaled).climb(*start)
             self._offer(answer.direction, answer.value - self.run.share(1 / 32, answer.value))

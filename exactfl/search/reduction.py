@@ -9,26 +9,26 @@ from exactfl.certificate.geometry.base import Geometry
 _UNIT_RANGE = 2.0**10
 
 
-class Chart:
+class Reduction:
     """x has the coordinates `x·project`, and coordinates c stand for the point `c·lift`.
 
-    They are the native ones, or those of an orthonormal `basis` of the native vectors that occur.
+    They are the normalised ones, or those of an orthonormal `basis` of the normalised vectors that occur.
     """
 
     def __init__(self, geometry: Geometry) -> None:
-        native, independent, d, rank = geometry.float_map, geometry.description.basis, geometry.d, geometry.rank
+        normalised, independent, d, rank = geometry.float_map, geometry.description.basis, geometry.d, geometry.rank
         self.basis: np.ndarray | None = None
-        self.project, self.lift, self.ill_conditioned = native, native, False
+        self.project, self.lift, self.ill_conditioned = normalised, normalised, False
         if not geometry.has_matrix:
             return
         if not geometry.convex:
-            self.project = native[:, independent]
-        elif rank < native.shape[1]:
+            self.project = normalised[:, independent]
+        elif rank < normalised.shape[1]:
             from scipy.linalg import qr
 
-            sizes = np.abs(native).max(axis=1, keepdims=True)
-            self.basis = qr((native / np.where(sizes > 0, sizes, 1)).T, mode="economic", pivoting=True)[0][:, :rank]
-            self.project = native @ self.basis
+            sizes = np.abs(normalised).max(axis=1, keepdims=True)
+            self.basis = qr((normalised / np.where(sizes > 0, sizes, 1)).T, mode="economic", pivoting=True)[0][:, :rank]
+            self.project = normalised @ self.basis
         sizes = np.abs(self.project).max(axis=1, initial=0.0)
         if rank == d:
             diagonal = np.count_nonzero(self.project) == d and self.project.diagonal().all()
