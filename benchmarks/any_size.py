@@ -21,22 +21,15 @@ import exactfl
 from exactfl import heuristics
 from exactfl.data.text import markdown_table
 
-TARGETS = {
-    Case("median", "ball", 63, 30): 1.10,
-    Case("median", "ball", 101, 100): 1.25,
-    Case("median", "ball", 101, 1000): 1.06,
-    Case("median", "ball", 201, 50): 1.6,
-    Case("median", "ball", 201, 1000): 1.25,
-    Case("median", "ball", 501, 100): 1.8,
-    Case("median", "ball", 501, 1000): 1.5,
-    Case("median", "ball", 1001, 50): 2.6,
-    Case("interquartile", "ball", 201, 1000): 1.3,
-    Case("median", "box", 31, 100): 1.35,
-    Case("median", "box", 101, 100): 1.9,
-    Case("median", "box", 201, 50): 2.3,
-}
-OTHERS = [
-    *(Case("median", name, K, d) for name in ("facets", "vertices") for K, d in ((31, 100), (101, 100), (201, 50))),
+CASES = [
+    *(Case("median", "ball", K, d) for K, d in ((63, 30), (101, 100), (101, 1000), (201, 50), (201, 1000))),
+    *(Case("median", "ball", K, d) for K, d in ((501, 100), (501, 1000), (1001, 50))),
+    Case("interquartile", "ball", 201, 1000),
+    *(
+        Case("median", name, K, d)
+        for name in ("box", "facets", "vertices")
+        for K, d in ((31, 100), (101, 100), (201, 50))
+    ),
     *(Case("interquartile", "ball", K, d) for K, d in ((101, 100), (201, 50), (501, 1000), (1001, 50))),
     *(Case("interquartile", name, 101, 100) for name in ("box", "facets", "vertices")),
 ]
@@ -61,13 +54,11 @@ def ratio(case: Case, seed: int, **options: object) -> float:
 
 
 def gaps(options: argparse.Namespace) -> list[list[str]]:
-    rows = [["problem", "median", "worst", "target", 'search="local"']]
-    for case in (case for case in [*TARGETS, *OTHERS] if options.match in str(case)):
+    rows = [["problem", "median", "worst", 'search="local"']]
+    for case in (case for case in CASES if options.match in str(case)):
         ratios = [ratio(case, seed, time_limit=options.limit) for seed in options.seeds]
         local = ratio(case, options.seeds[0], search="local")
-        rows.append(
-            [str(case), f"{median(ratios):.2f}", f"{max(ratios):.2f}", str(TARGETS.get(case, "")), f"{local:.2f}"]
-        )
+        rows.append([str(case), f"{median(ratios):.2f}", f"{max(ratios):.2f}", f"{local:.2f}"])
     return rows
 
 

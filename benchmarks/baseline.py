@@ -227,8 +227,9 @@ class Oracles:
 
 def _parametrise(problem: Problem) -> tuple[np.ndarray, Program]:
     description = problem.S.description
-    M, ones = description.matrix, np.ones(len(description.matrix))
-    match description.kind:
+    kind, M = ("factor", np.eye(problem.d)) if description.kind == "ball" else (description.kind, description.matrix)
+    ones = np.ones(len(M))
+    match kind:
         case "facets":
             axes = np.eye(problem.d)
             reach = problem.S.norm(axes)

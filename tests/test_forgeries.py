@@ -242,7 +242,7 @@ FORGERIES = {
         median().changed(chunks0=[row]) for row in ([2, 1, 7], [0, 0, 7], [0, 8, 7], [0, 1, 2**62])
     ],
     "do not add up to the words": [median().changed(chunks0=[[0, 1, length]]) for length in (6, 2**24)],
-    "a case that is not open": [reordered(median(), 0, 0), median().with_chunks([1, 1, [END]])],
+    "a node that is not open": [reordered(median(), 0, 0), median().with_chunks([1, 1, [END]])],
     "leaves a node open": [
         reordered(median()),
         median(proof=[LATER]),

@@ -49,7 +49,7 @@ def test_clean_data_pass(law, N, K):
     d = 100 if N == 600 else 3
     with warnings.catch_warnings(record=True, action="always") as caught:
         for seed in range(3):
-            solve(CLEAN[law](G(seed), (N, d)), FiniteSet.axes(d), K, objective="interquartile")
+            solve(CLEAN[law](G(seed), (N, d)), FiniteSet.axes(d), K, objective="interquartile", time_limit=0)
     assert not caught
 
 

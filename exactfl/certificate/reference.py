@@ -446,7 +446,7 @@ class Tree:
         return marks[d] != marks[a]
 
     def subset(self, marks):
-        """Follow one case to its last instruction, and return the cases that are proved next."""
+        """Follow one node to its last instruction, and return the nodes that are proved next."""
         refuted, opcode, base = False, None, []
         while True:
             previous, (argument, opcode) = opcode, divmod(self.word(), 16)

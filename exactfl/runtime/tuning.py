@@ -105,7 +105,7 @@ CHUNK_WORDS = 1 << 21
 
 # The same in exact arithmetic.
 EXACT_NODE_WORK, EXACT_PIVOT_WORK, EXACT_ORACLE_WORK = 1e5, 4e4, 7e5
-LONG_INVERSE_BITS = 1.5e5  # A basis's size times its columns' bits, past which it is solved and not inverted.
+LONG_INVERSE_BITS = 1.5e5  # The bits in a basis past which it is solved and not inverted.
 FEW_SURPRISES = 24  # Cores that floats may miss before exact sides are set up.
 KERNEL_BUDGET = 2e6
 BLIND_KERNEL_BUDGET = 1e5  # Where exact sides would prune much of what the kernel searches.

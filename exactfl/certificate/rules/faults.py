@@ -16,7 +16,7 @@ REASONS = {
     BAD_BASE: "a base repeats a block or uses one that is not kept",
     NO_BASE: "a step has no base",
     OPEN: "a node is closed without a contradiction",
-    TOO_MANY: "a chunk leaves too many cases open, or has too many semidefinite witnesses",
+    TOO_MANY: "a chunk leaves too many nodes open, or has too many semidefinite witnesses",
     CORNERS: "a simplex has no frame, or names a block that does not exist, or has a corner that is free",
     SIDE: "a simplex does not settle the side of a block",
     SKEW: "four blocks do not make a parallelogram with two on one side and a third on the other",

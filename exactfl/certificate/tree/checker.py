@@ -66,7 +66,7 @@ class Tree:
 
 
 class Opened(NamedTuple):
-    """What a valid chunk leaves to prove, by kind, and how many cases it closed."""
+    """What a valid chunk leaves to prove, by kind, and how many nodes it closed."""
 
     subsets: np.ndarray
     cells: np.ndarray

@@ -78,7 +78,7 @@ class OpenNodes:
         self.queues[SUBSETS].add(opened.subsets)
         self.queues[CELLS].add(opened.cells)
         if len(self) * node_bytes(self.checker.view.K) > MAX_OPEN_NODE_BYTES:
-            raise InvalidCertificate("the tree leaves too many cases open at once")
+            raise InvalidCertificate("the tree leaves too many nodes open at once")
 
     def __len__(self) -> int:
         return self.queues[SUBSETS].count + self.queues[CELLS].count

@@ -46,7 +46,7 @@ def _annealed(
 
 
 class Pool:
-    """Directions in S. At scaled point moved by some shift, each has the value `height + <direction, shift>`."""
+    """Directions in S. At the point moved by some shift, each has the value `height + <direction, shift>`."""
 
     def __init__(self, width: int) -> None:
         self.directions, self.heights = np.zeros((0, width)), np.zeros(0)
@@ -73,7 +73,7 @@ class Pool:
 
 
 class Ascent:
-    """Searches at shifts of scaled point, which should stay near `centre`. It moves scaled arrays."""
+    """Searches at shifts of the point, which should stay near `centre`. It moves the scaled problem."""
 
     def __init__(self, scaled: ScaledProblem, span: np.ndarray | None, centre: np.ndarray, workers: Workers) -> None:
         self.scaled, self.centre, self.workers = scaled, centre, workers

@@ -39,7 +39,7 @@ class BatchDescent:
     """Each `advance` is one round. If it is cut short by an exception, what the attributes hold is still good.
 
     Attributes:
-        shift: Of the points that were searched, the one with the lowest level, as a shift of scaled point.
+        shift: Of the points that were searched, the one with the lowest level, as a shift of the view's point.
         balanced: Weighted directions that cancel, in the scaled problem's coordinates.
         lower_estimate: The lower bound that they should prove, in the scaled problem's units.
     """

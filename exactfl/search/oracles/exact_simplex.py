@@ -117,8 +117,9 @@ class Program:
 
     def vertex(self, basis: list[int], full: set[int]) -> Vertex | None:
         """None if the basis is singular."""
-        is_long = self.size * sum(self.lengths[j] for j in basis) > tuning.LONG_INVERSE_BITS
-        inverse = (_LongInverse if is_long else Inverse.of)(self.entries[:, basis])
+        square = self.entries[:, basis]
+        bits = np.count_nonzero(square, axis=0) @ [self.lengths[j] for j in basis]
+        inverse = (_LongInverse if bits > tuning.LONG_INVERSE_BITS else Inverse.of)(square)
         if not (inverse and inverse.determinant):
             return None
         amounts = as_column(self.caps[j] if j in full else 0 for j in range(len(self.scales)))
