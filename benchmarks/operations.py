@@ -32,7 +32,7 @@ from exactfl.data.text import markdown_table
 from exactfl.solver import trees
 
 Value = TypeVar("Value")
-Rows = Iterator[tuple[str, str, str, str]]  # What is measured, on what, the target, and the measurement.
+Rows = Iterator[tuple[str, str, str]]  # What is measured, on what, and the measurement.
 OBJECTIVES = ("median", "interquartile")
 IRIS = Path(__file__).parents[1] / "docs" / "data" / "iris.csv"
 
@@ -72,7 +72,7 @@ class Bench:
 def threads(bench: Bench) -> Rows:
     for case in bench.case("median", "box", 63, 11), bench.case("interquartile", "ball", 63, 6):
         one, two = (bench.time(case, threads=count) for count in (1, 2))
-        yield "one thread against two", str(case), "≥ 1.7×", one.against(two)
+        yield "one thread against two", str(case), one.against(two)
 
 
 def method(bench: Bench) -> Rows:
@@ -86,7 +86,7 @@ def method(bench: Bench) -> Rows:
             with patch.object(trees, "most_cell_axes", return_value=0):
                 subsets = bench.time(case)
             measured = f"{chosen.against(min(cells, subsets))} (cells {cells}, subsets {subsets})"
-            yield "automatic method against the best", str(case), "≤ 2×", measured
+            yield "automatic method against the best", str(case), measured
 
 
 def even(bench: Bench) -> Rows:
@@ -94,7 +94,7 @@ def even(bench: Bench) -> Rows:
         case = Case("median", set_name, *bench.size((K, d), (8, 3)))
         below, above = (bench.time(case._replace(K=case.K + step)) for step in (-1, 1))
         mean = Timing((below.seconds * above.seconds) ** 0.5, below.unfinished or above.unfinished)
-        yield "even K against its neighbours' geometric mean", str(case), "≤ 3×", bench.time(case).against(mean)
+        yield "even K against its neighbours' geometric mean", str(case), bench.time(case).against(mean)
 
 
 def sets(bench: Bench) -> Rows:
@@ -102,7 +102,7 @@ def sets(bench: Bench) -> Rows:
         for plain, others in ("box", ("cross", "vertices")), ("ball", ("factor", "metric")):
             cousin = bench.time(bench.case(objective, plain, K, d))
             for case in (bench.case(objective, name, K, d) for name in others):
-                yield f"another set against the {plain}", str(case), "about 1×", bench.time(case).against(cousin)
+                yield f"another set against the {plain}", str(case), bench.time(case).against(cousin)
 
 
 def ties(bench: Bench) -> Rows:
@@ -112,15 +112,15 @@ def ties(bench: Bench) -> Rows:
 
     for case in (bench.case(objective, name, 63, 5) for objective in OBJECTIVES for name in ("box", "ball")):
         binary = Timing.of(partial(solve_binary, case), bench.seeds)
-        yield "0/1 against continuous data", str(case), "≤ 10×", binary.against(bench.time(case))
+        yield "0/1 against continuous data", str(case), binary.against(bench.time(case))
 
 
 def exact(bench: Bench) -> Rows:
-    sizes = [(name, 31, 5, "≤ 5×") for name in ("box", "facets", "vertices")] + [("box", 255, 2, "finishes")]
-    for name, K, d, target in sizes:
+    sizes = [(name, 31, 5) for name in ("box", "facets", "vertices")] + [("box", 255, 2)]
+    for name, K, d in sizes:
         for case in (bench.case(objective, name, K, d) for objective in OBJECTIVES):
             ratio = bench.time(case, exact=True).against(bench.time(case))
-            yield "exact=True against the default", str(case), target, ratio
+            yield "exact=True against the default", str(case), ratio
 
 
 def opposed(bench: Bench) -> Rows:
@@ -132,7 +132,7 @@ def opposed(bench: Bench) -> Rows:
     for objective in OBJECTIVES:
         for case in (bench.case(objective, *size) for size in (("box", 31, 5), ("ball", 63, 3), ("box", 128, 2))):
             ratio = Timing.of(partial(solve_opposed, case), bench.seeds).against(bench.time(case))
-            yield "±1e200 in a fifth of the blocks, against none", str(case), "finishes", ratio
+            yield "±1e200 in a fifth of the blocks, against none", str(case), ratio
 
 
 def local(bench: Bench) -> Rows:
@@ -141,19 +141,19 @@ def local(bench: Bench) -> Rows:
         return problem.evaluate(estimate.mu).upper / optimum.lower - 1
 
     for case in (bench.case(objective, name, 201, 50) for objective in OBJECTIVES for name in ("box", "ball")):
-        yield 'search="local"', str(case), "≤ 2 s", str(bench.time(case, "local", search="local"))
+        yield 'search="local"', str(case), str(bench.time(case, "local", search="local"))
     for size in ("median", "box", 63, 8), ("median", "ball", 31, 20), ("interquartile", "box", 31, 8):
         case = bench.case(*size)
         excesses = [excess(case.problem(seed)) for seed in bench.seeds]
         measured = f"{median(excesses):.4%}, at worst {max(excesses):.4%}"
-        yield 'H of search="local" above the optimum', str(case), "≤ 0.1%", measured
+        yield 'H of search="local" above the optimum', str(case), measured
 
 
 def gap(bench: Bench) -> Rows:
     case, limit = Case("median", "ball", 63, 30), bench.size(10, 0.1)
     results = (solve_case(case, seed, time_limit=limit).outcome for seed in bench.seeds)
     share = median(result.gap / result.upper for result in results)
-    yield f"gap after {duration(limit)}, over the upper bound", str(case), "≤ 15%", f"{share:.1%}"
+    yield f"gap after {duration(limit)}, over the upper bound", str(case), f"{share:.1%}"
 
 
 def overrun(bench: Bench) -> Rows:
@@ -161,7 +161,7 @@ def overrun(bench: Bench) -> Rows:
         case = Case("median", set_name, *bench.size((1001, 200), (101, 20)))
         for limit in bench.size((0, 1, 3), (0.05,)):
             worst = max(solve_case(case, seed, time_limit=limit).seconds for seed in bench.seeds) - limit
-            yield f"worst overrun of time_limit={limit}", str(case), f"≤ {duration(0.1 * limit + 0.2)}", duration(worst)
+            yield f"worst overrun of time_limit={limit}", str(case), duration(worst)
 
 
 def interrupt(bench: Bench) -> Rows:
@@ -169,14 +169,14 @@ def interrupt(bench: Bench) -> Rows:
     for size in ("ball", 63, 30), ("box", 1023, 6), ("facets", *bench.size((1001, 200), (101, 20))):
         case = Case("median", *size)
         worst = max(solve_case(case, bench.seeds[0], cap=moment).seconds - moment for moment in moments)
-        yield "worst delay of Ctrl-C", str(case), "≤ 500 ms", duration(worst)
+        yield "worst delay of Ctrl-C", str(case), duration(worst)
 
 
 def means(bench: Bench) -> Rows:
     X = np.random.default_rng(0).normal(size=(bench.size(10**7, 10**4), 10))
     calls = partial(Problem, X, Polytope.box(10), 31), partial(X.mean, axis=0)
     ours, plain = (Timing(best_time(call, 3), "") for call in calls)
-    yield "shuffle and block means against X.mean", f"{len(X):,}×10, K = 31", "≤ 2×", ours.against(plain)
+    yield "shuffle and block means against X.mean", f"{len(X):,}×10, K = 31", ours.against(plain)
 
 
 def finite(bench: Bench) -> Rows:
@@ -187,7 +187,7 @@ def finite(bench: Bench) -> Rows:
     count = bench.size(10**5, 100)
     for objective in OBJECTIVES:
         measured = Timing.of(partial(solve, objective), bench.seeds)
-        yield f"build and solve a set of {count:,} directions", f"{objective}, 101×20", "≤ 2 s", str(measured)
+        yield f"build and solve a set of {count:,} directions", f"{objective}, 101×20", str(measured)
 
 
 def new_process(code: str, **environment: str) -> None:
@@ -199,16 +199,16 @@ def first_answer(K: int, d: int) -> str:
 
 
 def startup(bench: Bench) -> Rows:
-    for name, code, target in ("import exactfl", "", "≤ 500 ms"), ("first answer, 15×3", first_answer(15, 3), "≤ 2 s"):
+    for name, code in ("import exactfl", ""), ("first answer, 15×3", first_answer(15, 3)):
         seconds = best_time(partial(new_process, code), bench.size(3, 1))
-        yield name, "a new process, with Python's start", target, duration(seconds)
+        yield name, "a new process, with Python's start", duration(seconds)
 
 
 def compilation(bench: Bench) -> Rows:
     code = bench.size(first_answer(15, 5) + first_answer(255, 2), "exactfl.Problem([1], exactfl.Polytope.box(1), 1)")
     with tempfile.TemporaryDirectory() as folder:
         seconds = timed(partial(new_process, code, NUMBA_CACHE_DIR=folder)).seconds
-    yield "first compilation", "an empty NUMBA_CACHE_DIR", "≤ 60 s", duration(seconds)
+    yield "first compilation", "an empty NUMBA_CACHE_DIR", duration(seconds)
 
 
 def calls(bench: Bench) -> Rows:
@@ -233,7 +233,7 @@ def calls(bench: Bench) -> Rows:
                 "verify": partial(exactfl.verify, path),
             }
             times = [f"{call} {duration(best_time(run, bench.size(3, 1)))}" for call, run in operations.items()]
-        yield f"each call on {name} data", f"median, box {K}×4, {result.status}", "", ", ".join(times)
+        yield f"each call on {name} data", f"median, box {K}×4, {result.status}", ", ".join(times)
 
 
 SECTIONS = {
@@ -266,7 +266,7 @@ def main() -> None:
     parser.add_argument("--cap", type=float, default=30, help="seconds for each compared solve (default: 30)")
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
-    bench, rows = Bench(options.seeds, options.cap, options.quick), [["what", "on", "target", "measured"]]
+    bench, rows = Bench(options.seeds, options.cap, options.quick), [["what", "on", "measured"]]
     warm_up()
     for name in options.only:
         for row in SECTIONS[name](bench):
