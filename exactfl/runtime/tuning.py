@@ -16,6 +16,10 @@ ROUNDING_SHARE = 1 / 32  # A point is rounded to floats only if that cannot cost
 # Local search.
 LOCAL_WORK = 1.1e9  # What search="local" spends on the bundle method.
 LOCAL_VALUE_EFFORT, MOST_LOCAL_VALUE_WORK = 150.0, 2e8  # The same at a given point, in first efforts and in all.
+FIRST_EFFORT = 700.0  # The work of a wide search, per unit of K·(d + 4)²,
+MOST_FIRST_EFFORT, MOST_NARROW_EFFORT = 2.2e7, 7e6  # and at most. In few dimensions a tree finds more for its work.
+NARROW_DIMENSIONS = 5
+EFFORT_SHARE = 0.3  # Of a violated tree's work, what each later wide search gets.
 ROUGH_TOLERANCE = 1e-2  # Until a wide search has found nothing higher.
 CALM_SEARCHES = 6  # So many in a row must find nothing before search="local" ends.
 CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.
@@ -24,7 +28,7 @@ KEPT_DIRECTIONS = 64
 JOBS_AT_ONCE = 8
 
 # The bundle method.
-SHORTEST_STEP, LONGEST_STEP = 1e-3, 1e6  # Long steps cross the valleys that outliers barely tilt.
+SHORTEST_STEP, USUAL_STEP, LONGEST_STEP = 1e-3, 64.0, 1e6  # The longest cross valleys that outliers barely tilt.
 MOST_STEPS, MOST_MASTER_STEPS = 3000, 300
 
 # Rationals.
@@ -78,6 +82,8 @@ TAIL_BATCHES = (10, 4, 1)
 FIRST_TASK_WORK, MOST_TASK_WORK = 1e6, 4e7
 EXACT_TASK_WORK = 2e8  # Such a task looks at the clock as it goes.
 OPEN_NODE_WORK = 2e4
+GATHERING_SHARE = 0.2  # Of a violated tree's work, what it goes on for, in order to find more violations.
+GATHERING_EFFORT, MOST_GATHERING_WORK = 500.0, 3e7  # The least that it goes on for, per unit of K·(d + 4)².
 EXPLORE_SHARE = 0.1
 EXPLORE_PLACE = 48  # Soon, but behind the tasks that have already started.
 

@@ -59,6 +59,12 @@ class BranchAndBound:
         self._give_up_at = np.inf
         self._begin(prover.root)
 
+    @property
+    def _least_gathering(self) -> float:
+        """About what it costs the master to begin again."""
+        scaled = self.prover.scaled
+        return min(tuning.GATHERING_EFFORT * scaled.K * (scaled.width + 4) ** 2, tuning.MOST_GATHERING_WORK)
+
     def _begin(self, root: int) -> None:
         """`open_count` only says when to stop. Whether the tree is whole is for `open_nodes` to say."""
         self.spool, self.open_nodes = Spool(), OpenNodes(self.prover.checker, root)
@@ -167,7 +173,8 @@ class BranchAndBound:
             self.open_count -= len(task.nodes)
         if done.violation:
             # More violations make the next point better, so go on for a share of the work already lost.
-            self._give_up_at = min(self._give_up_at, self.work * (1.2 if task.kind != _EXPLORE else 1.0))
+            more = max(tuning.GATHERING_SHARE * self.work * (task.kind != _EXPLORE), self._least_gathering)
+            self._give_up_at = min(self._give_up_at, self.work + more)
             self.violations.append(done.violation)
         elif done.checked:
             self._queue(done.checked.opened)

@@ -148,6 +148,8 @@ class Bundle:
             if not shortfall > tolerance * level + self.noise / 2 or progress.idle > patience:
                 return
             misses = 0 if self._try(self.x + step.move) else misses + 1
+            if progress.idle < 2:
+                self._step_size = min(self._step_size, tuning.USUAL_STEP)
             if misses > 1:  # One miss is normal: its cuts correct the next step.
                 self._step_size = max(self._step_size / 2, tuning.SHORTEST_STEP)
 

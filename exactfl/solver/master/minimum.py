@@ -25,7 +25,9 @@ class MinimumMaster:
         self.bundle = self._bundle_at(view, scales.first_guess(view))
         scaled = self.bundle.scaled
         # The work of one wide search. It grows when branch and bound finds what such searches missed.
-        self.effort = self._first_effort = min(900.0 * scaled.K * (scaled.width + 4) ** 2, tuning.LOCAL_WORK / 50)
+        is_narrow = scaled.width <= tuning.NARROW_DIMENSIONS and self.run.options.search != "local"
+        most = tuning.MOST_NARROW_EFFORT if is_narrow else tuning.MOST_FIRST_EFFORT
+        self.effort = min(tuning.FIRST_EFFORT * scaled.K * (scaled.width + 4) ** 2, most)
 
     def _bundle_at(self, view: View, value: Rational) -> Bundle:
         """In units that suit this value of H."""
@@ -125,9 +127,7 @@ class MinimumMaster:
         is_new = cuts.count > before
         if not violated.directions:  # More search in floats would be no help.
             return is_new
-        self.effort = max(
-            min(3 * self.effort, 4 * self._first_effort + violated.work), self.effort, 0.3 * violated.work
-        )
+        self.effort = max(self.effort, min(3 * self.effort, violated.work), tuning.EFFORT_SHARE * violated.work)
         directions = cuts.scaled.from_normalised(np.array(violated.directions))
         self.bundle.climb(cuts.locate(view.mu), directions, ascend=False)
         is_clear = cuts.level_at(view) > level + scales.noise(view, level)  # Rounding beside huge blocks may hide it.
