@@ -58,7 +58,7 @@ def flat_exactly(vertices: list[list[int]], K: int, seed: int) -> Call:
 
 
 def ball_range(K: int, d: int, seed: int) -> Call:
-    return lambda **options: solving(block_means(K, d, seed), Ellipsoid.ball(d))(**options).minimizer_range()
+    return lambda **options: solving(block_means(K, d, seed), Ellipsoid.ball(d))(**options).minimizer_range(np.eye(d)[0])
 
 
 def opposed(size: float, K: int, d: int, seed: int) -> Call:
@@ -82,7 +82,7 @@ AWKWARD = {
     **_standard(("median", "box", 7, 300)),
     **_standard((IQ, "box", 9, 500), ("median", "cross", 7, 300), mark=" *"),
     "2,000 vertices, 31×5": partial(many_rows, Polytope.from_vertices, 2000, 31, 5),
-    "5,000 vertices, 41×4 *": partial(many_rows, Polytope.from_vertices, 5000, 41, 4),
+    "1,500 vertices, 41×4 *": partial(many_rows, Polytope.from_vertices, 1500, 41, 4),
     "2,000 facets, 31×5 *": partial(many_rows, Polytope, 2000, 31, 5),
     "one-hot rows, interquartile, ball 101×3": partial(one_hot, 1000, 3, 101),
     "one-hot rows, interquartile, ball 61×4 *": partial(one_hot, 600, 4, 61),

@@ -166,7 +166,7 @@ class Problem(KeepsReadOnly):
             time_limit: Seconds for the search and its check. The best complete proof stands when they run out.
             threads: How many to use. The default is one for each core that the process may use.
             solver: A cvxpy solver to use in place of HiGHS, such as `"CLARABEL"` or `"MOSEK"`.
-            search: `"local"` skips the complete search: a fast estimate with a loose upper bound.
+            search: `"local"` skips branch and bound: a fast estimate with a loose upper bound.
             exact: Also find the optimum in rationals, with no gap. For polytopes and finite sets.
             progress: False for no progress bar, or a function to call in its place.
             executor: A `concurrent.futures.Executor` to spread the search over.

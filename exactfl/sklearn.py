@@ -50,7 +50,7 @@ class FenchelLegendreLocation(OneToOneFeatureMixin, TransformerMixin, BaseEstima
         objective: `"median"` or `"interquartile"`.
         tol: The relative gap at which the result is optimal.
         time_limit: Seconds for the search and its check. `result_.status` says whether they ran out.
-        search: `"local"` skips the complete search: a fast estimate with a loose upper bound.
+        search: `"local"` skips branch and bound: a fast estimate with a loose upper bound.
         solver: A cvxpy solver to use in place of HiGHS.
         threads: How many to use. The default is one for each core that the process may use.
         random_state: The seed or `RandomState` of the shuffle that makes the blocks.

@@ -134,7 +134,7 @@ def audit(
         tol: The width of the bounds on each H(mu), relative to it. The excess adds the solve's gap to that.
         time_limit: Seconds for the whole stack, after any verifying. Every point gets proved bounds regardless.
         threads: How many to use. The default is one for each core that the process may use.
-        search: `"local"` skips the complete search. The bounds are looser and still proved.
+        search: `"local"` skips branch and bound. The bounds are looser and still proved.
 
     Raises:
         Interrupted: On Ctrl-C. Its `result` is the audit so far.

@@ -56,7 +56,7 @@ def benchmark(
         time_limit: Seconds for each solve, and for each estimator's audit. A problem's audits share their time.
             It does not bind the estimators.
         threads: For each solve and audit. The default is 1 with an executor, and otherwise one for each core.
-        search: `"local"` skips the complete search, for problems too large for it. The bounds are still proved.
+        search: `"local"` skips branch and bound, for problems too large for it. The bounds are still proved.
         executor: A `concurrent.futures.Executor` to spread the problems over. The rows keep their order.
 
     Raises:

@@ -21,7 +21,7 @@ class Status(StrEnum):
     WORK_LIMIT = "work_limit"
     """The work that an estimator allows itself ran out. Unlike a time limit, it ends the same way every time."""
     LOCAL = "local"
-    """The complete search was skipped, as asked."""
+    """Branch and bound was skipped, as asked."""
     PROOF_LIMIT = "proof_limit"
     """The proof would pass the limit on its size."""
     STALLED = "stalled"
@@ -43,7 +43,7 @@ class Snapshot(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """Times, without compilation, and counts of the master's rounds, the complete searches and their nodes."""
+    """Times, without compilation, and counts of the master's rounds, the trees and their nodes."""
 
     seconds: float
     search_seconds: float

@@ -117,7 +117,7 @@ def scan_K(
 
     It tries no K at which plain gross outliers would spoil more blocks than are trimmed, and refuses if none is left.
 
-    Each trial is one pass over X and one local search. No complete search is run.
+    Each trial is one pass over X and one local search. No branch and bound is run.
 
     Args:
         X: The rows.
