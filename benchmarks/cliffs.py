@@ -58,7 +58,9 @@ def flat_exactly(vertices: list[list[int]], K: int, seed: int) -> Call:
 
 
 def ball_range(K: int, d: int, seed: int) -> Call:
-    return lambda **options: solving(block_means(K, d, seed), Ellipsoid.ball(d))(**options).minimizer_range(np.eye(d)[0])
+    return lambda **options: solving(block_means(K, d, seed), Ellipsoid.ball(d))(**options).minimizer_range(
+        np.eye(d)[0]
+    )
 
 
 def opposed(size: float, K: int, d: int, seed: int) -> Call:

@@ -103,6 +103,9 @@ def test_near_ties_beside_outliers_at_31_blocks(seed):
         pytest.param(make_trial(4523, scale="outliers"), 1e-9, id="a valley that outliers barely tilt"),
         pytest.param(make_trial(2343), 1e-12, id="a curved valley"),
         pytest.param(make_trial(5488, scale="outliers"), 1e-9, id="nearly parallel exact cuts"),
+        pytest.param(make_trial(671), 1e-9, id="a valley that ends at a cut which floats found"),
+        pytest.param(make_trial(2701, scale="plain"), 1e-9, id="an optimum of 0 between two groups of copies"),
+        pytest.param(make_trial(3272), 1e-9, id="an optimum of 0 where most blocks lie"),
         pytest.param(make_trial(3836), 1e-12, id="an optimum far below the first unit"),
     ],
 )

@@ -183,12 +183,16 @@ class _ExactBundle(Bundle):
             self.run.rounds += 1
 
 
+def _climbed(cuts: Cuts, view: View, numbers: list[int]) -> list[np.ndarray]:
+    oracle = cuts.oracle_at(view)
+    return [oracle.climb(cuts.directions[number], cuts.exact.get(number)).direction for number in numbers]
+
+
 def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
     """An ellipsoid's minimiser is irrational. The bundle method nears it, from ever better rational centres."""
     run, x = incumbent.run, cuts.locate(view.mu)
     numbers = distinct(support, cuts.highest(x, min(cuts.dimension, view.K) + 2))
-    oracle = cuts.oracle_at(view)
-    known = [oracle.climb(cuts.directions[n], cuts.exact.get(n)).direction for n in numbers] + [*cuts.exact.values()]
+    known, climbed = [*_climbed(cuts, view, numbers), *cuts.exact.values()], set(numbers)
     for _ in range(tuning.MOST_CENTRES):
         centred = cuts_at(run, view, cuts.scaled.unit, run.geometry.normalised_of(np.array(known)))
         centred.add_exact(
@@ -209,7 +213,15 @@ def _by_newton(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray
             )
             if done := incumbent.is_close(view, level):
                 break
-        if done or not bundle.level < first / 16:
+        # Along a valley the point may have moved far enough for other cuts of the pool to matter.
+        values = cuts.values(x := cuts.locate(view.mu))
+        above = cuts.scaled.level_of(level + run.share(tuning.BUNDLE_SHARE, level) + scales.noise(view, level))
+        if missed := [
+            n for n in cuts.highest(x, cuts.dimension + 2).tolist() if values[n] > above and n not in climbed
+        ]:
+            climbed.update(missed)
+            known += _climbed(cuts, view, missed)
+        elif done or not bundle.level < first / 16:
             break
     cuts.add_exact(known)
     view, distance = rounded_if_harmless(run, view.mu, level)
