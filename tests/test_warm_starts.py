@@ -39,8 +39,8 @@ def solved(name):
 
 
 @contextmanager
-def stopping_halfway(name, cause):
-    spend, half = Run.spend, solved(name).statistics.nodes / 2
+def stopping_halfway(name, cause, nodes=None):
+    spend, half = Run.spend, nodes or solved(name).statistics.nodes / 2
 
     def stop_in_the_tree(run, work):
         spend(run, work)
@@ -102,7 +102,11 @@ def test_another_tolerance_is_met(tol):
 
 
 def test_an_audit_of_a_stopped_results_own_point_goes_on_from_it():
-    result = stopped("subsets")
+    problem, whole = HARD["subsets"], solved("subsets")
+    last_tree = problem.evaluate(whole.mu, threads=1).statistics.nodes
+    with stopping_halfway("subsets", Stop(Status.TIME_LIMIT), whole.statistics.nodes - last_tree / 2):
+        result = problem.solve(threads=1)
+    assert result.status == "time_limit"
     afresh = exactfl.audit(replace(result.certificate, hints=Hints()), result.mu, threads=1)
     for source in (result, result.certificate):
         report = exactfl.audit(source, result.mu, threads=1)
