@@ -137,11 +137,11 @@ def offer_and_tell(self, state):
             print(flush=True)
         time.sleep(60 * (len(told) == 4))
 checkpoint.Checkpoint.offer = offer_and_tell
-HARD["subsets"].solve(threads=1)
+HARD["smooth"].solve(threads=1)
 for _ in sys.stdin:
     if not os.fork():
         print(os.getpid(), flush=True)
-        HARD["subsets"].solve(checkpoint=sys.argv[1], threads=1)
+        HARD["smooth"].solve(checkpoint=sys.argv[1], threads=1)
         time.sleep(60)
         os._exit(0)
     print("status", os.wait()[1], flush=True)
@@ -150,6 +150,7 @@ for _ in sys.stdin:
 
 @posix
 def test_a_kill_at_any_moment_leaves_a_file_that_resumes(path):
+    assert solved("smooth").statistics.searches == 1  # A violated tree begins again, and would shrink the file.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     pipes, sizes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}, []
     with subprocess.Popen([sys.executable, "-c", CHILD, path], env=environment, **pipes) as parent:
@@ -160,12 +161,12 @@ def test_a_kill_at_any_moment_leaves_a_file_that_resumes(path):
             time.sleep(0.0005 * kill)
             os.kill(solver, signal.SIGKILL)
             assert next(filter(str.strip, parent.stdout)) == f"status {signal.SIGKILL:d}\n"
-            claim = exactfl.verify(path, problem=HARD["subsets"], threads=1)
+            claim = exactfl.verify(path, problem=HARD["smooth"], threads=1)
             assert set(os.listdir(path.parent)) <= {"proof", ".proof.draft"}
             sizes.append(4 * claim.certificate.hints.unfinished.tree.chunks.index[:, 2].sum())
-            if sizes[-1] > solved("subsets").certificate.proof_bytes / 2:
+            if sizes[-1] > solved("smooth").certificate.proof_bytes / 2:
                 break
     assert sizes == sorted(set(sizes))
     assert len(sizes) > 1
-    assert_solves(HARD["subsets"].solve(checkpoint=path, threads=1), "subsets")
+    assert_solves(HARD["smooth"].solve(checkpoint=path, threads=1), "smooth")
     assert os.listdir(path.parent) == ["proof"]
