@@ -14,7 +14,7 @@ from exactfl import Ellipsoid, Polytope, Problem
 from exactfl.certificate.format.opcodes import CELLS, SUBSETS
 from exactfl.certificate.geometry import geometry_of
 from exactfl.certificate.geometry.view import View
-from exactfl.numerics.rationals import floats
+from exactfl.numerics.rationals import floats, nearest
 from exactfl.runtime import tuning
 from exactfl.search.local.bands import band_around, trimmed_mean_along
 from exactfl.search.oracles.exact import exact_oracle
@@ -116,5 +116,5 @@ def test_the_exact_oracle_finds_the_vertices_that_matter():
     view = View(geometry_of(Polytope.from_vertices(V).description), Y, 1, np.zeros(2))
     kept = np.arange(5) > 0
     answer = exact_oracle(view, ScaledProblem(view, 0)).solve(np.eye(100)[0], kept)
-    assert float(answer.value) == pytest.approx(deepest_point(-Y[kept], V, 3))
+    assert nearest(answer.value) == pytest.approx(deepest_point(-Y[kept], V, 3))
     assert float(np.sort(-Y[kept] @ V.T @ floats(answer.direction))[:3].mean()) == pytest.approx(float(answer.value))

@@ -13,7 +13,7 @@ import numpy as np
 from exactfl.analysis.range import Reach
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.range import balanced_range_bound
-from exactfl.numerics.rationals import Budget, Rational, exactly, floats, matrix_of, rational, round_up
+from exactfl.numerics.rationals import Budget, Rational, exactly, floats, matrix_of, nearest, rational, round_up
 from exactfl.runtime.deadline import Stop, attempt, deadline, tick
 from exactfl.runtime.status import Status
 from exactfl.search.scaled import ScaledProblem
@@ -118,7 +118,7 @@ class _End:
                     self.bound = bound if self.bound is None else min(self.bound, bound)
                 newton = min(newton, s + (self.aim - value) / slope)  # A tangent never falls short of the end.
             if is_within and self.bound is not None:
-                share = float((self.bound - centre) / (self.whole.scaled.value_of(s) * rational(self.length)))
+                share = nearest((self.bound - centre) / (self.whole.scaled.value_of(s) * rational(self.length)))
                 if share <= 1 + 2.0**-44:  # By convexity, the way back to the minimiser stays within the level.
                     return self.whole.point_of(share * (s * self.along + self.across @ self.x), rounded=True)
             inside = s if is_within else inside if inside < newton else 0.0  # A later cut may put it outside.
