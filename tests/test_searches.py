@@ -117,4 +117,4 @@ def test_the_exact_oracle_finds_the_vertices_that_matter():
     kept = np.arange(5) > 0
     answer = exact_oracle(view, ScaledProblem(view, 0)).solve(np.eye(100)[0], kept)
     assert nearest(answer.value) == pytest.approx(deepest_point(-Y[kept], V, 3))
-    assert float(np.sort(-Y[kept] @ V.T @ floats(answer.direction))[:3].mean()) == pytest.approx(float(answer.value))
+    assert float(np.sort(-Y[kept] @ V.T @ floats(answer.direction))[:3].mean()) == pytest.approx(nearest(answer.value))
