@@ -95,7 +95,6 @@ class Result(_Bounded):
     history: tuple[Snapshot, ...]
     exact_mu: tuple[Fraction, ...] | None
     exact_value: Fraction | None
-    cuts: np.ndarray  # The highest directions in normalised coordinates, from which later work starts.
 
     @property
     def columns(self) -> tuple[Any, ...] | None:
@@ -125,7 +124,7 @@ class Result(_Bounded):
 
         v, excess = self.problem.as_point(v, "v"), as_positive(excess, "excess", or_zero=True)
         options = Options(tol=tol, time_limit=time_limit, threads=threads, progress=False)
-        found = minimizer_range(self.certificate, self.cuts, v, excess, options)
+        found = minimizer_range(self.certificate, self.certificate.hints.cuts, v, excess, options)
         return conclude(found, found.status)
 
     def to_cvxpy(self) -> Any:
@@ -139,4 +138,4 @@ class Result(_Bounded):
         """
         from exactfl.analysis.export import to_cvxpy
 
-        return to_cvxpy(self.certificate, self.cuts)
+        return to_cvxpy(self.certificate, self.certificate.hints.cuts)

@@ -102,7 +102,7 @@ def test_ctrl_c_keeps_the_bounds_and_the_directions(brief):
     with pytest.raises(exactfl.Interrupted) as caught:
         problem_of("ball", 101, 200).solve(progress=press)
     assert_verified(result := caught.value.result)
-    assert result.upper < 2 * result.lower and len(result.cuts)
+    assert result.upper < 2 * result.lower and len(result.certificate.hints.cuts)
 
 
 @cache

@@ -184,7 +184,7 @@ def _solved(result: Any, threads: int | None) -> tuple[Problem, Certificate, np.
     from exactfl.storage.certificate import Certificate
 
     if isinstance(result, Result):
-        return result.problem, result.certificate, result.cuts
+        return result.problem, result.certificate, result.certificate.hints.cuts
     if not isinstance(result, Certificate | str | os.PathLike):
         advice = " Call its solve() first." if isinstance(result, Problem) else ""
         raise InvalidArgument(f"result must be a Result, a Certificate or a path, not {type(result).__name__}.{advice}")

@@ -26,7 +26,7 @@ def sampled_objective(result: Result, pair: list[int], xs: np.ndarray, ys: np.nd
     assert minimum is not None
     with Run(result.certificate, Options(tol=1e-6, threads=1, progress=False)) as run:
         view, geometry = run.view(result.mu), run.geometry
-        directions = pool.rounded_from_solve(view, minimum, result.cuts)
+        directions = pool.rounded_from_solve(view, minimum, result.certificate.hints.cuts)
         if not len(directions):
             return values
         starts = pool.as_starts(geometry, directions)

@@ -11,6 +11,7 @@ MODEL_SHARE = 0.7  # The model value may pass the lower bound by this before rat
 RADIUS_SHARE = 7 / 8  # The radius passes the lower bound by this, since a larger radius has a shorter proof.
 MARGIN_SHARE = 1 / 16  # It passes the model value by at least this.
 FRAME_SHARE = 1 / 32  # What a subspace basis may leave out.
+ZERO_RADIUS_SHARE = 11 / 16  # Of the size that counts as 0, in place of `tol`: the radius that is proved there.
 ROUNDING_SHARE = 1 / 32  # A point is rounded to floats only if that cannot cost more.
 
 # Local search.

@@ -82,7 +82,7 @@ class Incumbent:
     def is_close(self, view: View, level: Rational) -> bool:
         """Would a proof that H is at most about `level` at this point close the gap?"""
         near_lower = level - self.lower.value <= self.run.share(tuning.MODEL_SHARE, level)
-        return bool(near_lower or level <= self.zero_at(view, level) * 11 / 16)
+        return bool(near_lower or level <= self.zero_at(view, level) * rational(tuning.ZERO_RADIUS_SHARE))
 
     def offer_upper(
         self,

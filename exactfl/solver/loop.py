@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from exactfl.certificate.geometry.view import View
-from exactfl.numerics.rationals import Rational
+from exactfl.numerics.rationals import Rational, rational
 from exactfl.runtime import tuning
 from exactfl.solver import scales
 from exactfl.solver.bound import Goal, Proved, Violated, bound_at
@@ -51,6 +51,7 @@ def goal_for(incumbent: Incumbent, proposal: Proposal, slack: int) -> Goal:
     radius = max(lower + run.share(tuning.RADIUS_SHARE, lower), level + run.share(tuning.MARGIN_SHARE, level))
     if slack or not proposal.is_final:
         radius += max(slack, 1) * (run.share(tuning.MARGIN_SHARE, level) + scales.noise(view, level))
-    if radius < (zero := incumbent.zero_at(view, radius)) * 11 / 16:
-        return Goal(run.stated(zero * 11 / 16, up=True), zero / 4)
+    zero = incumbent.zero_at(view, radius)
+    if radius < (least := zero * rational(tuning.ZERO_RADIUS_SHARE)):
+        return Goal(run.stated(least, up=True), zero / 4)
     return Goal(run.stated(radius, up=True), run.share(tuning.FRAME_SHARE, lower))

@@ -70,7 +70,6 @@ def result_fields(solution: Solution) -> dict[str, Any]:
         "history": tuple(run.history),
         "exact_mu": tuple(map(fraction, exactly(incumbent.view.mu))) if is_exact else None,
         "exact_value": fraction(incumbent.upper.value) if is_exact else None,
-        "cuts": solution.hints.cuts,
     }
 
 
