@@ -110,6 +110,18 @@ def test_an_attack_does_not_stall_a_wide_solve(attack, objective):
 
 
 @each_objective
+@pytest.mark.parametrize("exponents", [(3, 4, 5), (6, 6, 6), (7, 8, 10), (4, 9, 300)])
+def test_floats_cross_the_curved_valley_that_far_outliers_make(exponents, objective, monkeypatch):
+    """Towards an outlier at a distance R, H falls at a rate of about 1/R. Rationals would take hours here."""
+    monkeypatch.setattr("exactfl.solver.master.minimum.refine", None)
+    X = np.random.default_rng(exponents).standard_t(3, size=(17, 40))
+    X[:3] *= 10.0 ** np.array(exponents)[:, None]
+    result = exactfl.solve(X, Ellipsoid.ball(40), 17, objective=objective, threads=1)
+    assert result.status == "optimal"
+    assert result.statistics.rounds < 300
+
+
+@each_objective
 def test_the_tree_finds_what_local_search_misses(objective, monkeypatch):
     trial = make_trial(0, set_name="ball", objective=objective, rows="continuous", scale="plain", K=23, d=30)
     problem = Problem(trial.X, trial.S(), 23, objective=objective)

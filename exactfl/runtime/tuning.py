@@ -29,7 +29,9 @@ KEPT_DIRECTIONS = 64
 JOBS_AT_ONCE = 8
 
 # The bundle method.
-SHORTEST_STEP, USUAL_STEP, LONGEST_STEP = 1e-3, 64.0, 1e6  # The longest cross valleys that outliers barely tilt.
+SHORTEST_STEP, USUAL_STEP, LONGEST_STEP = 1e-3, 64.0, 1e13  # The longest cross valleys that outliers barely tilt.
+DEEPEST_TARGET = 1024.0
+VALLEY = 30.0  # In a valley, the slope makes up this many times more of the shortfall than the cuts' gaps do.
 MOST_STEPS, MOST_MASTER_STEPS = 3000, 300
 
 # Rationals.

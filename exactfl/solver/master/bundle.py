@@ -33,7 +33,9 @@ class _Progress:
 
     idle, least_shortfall, _lowest_level = 0, np.inf, np.inf
 
-    def note(self, level: float, shortfall: float) -> None:
+    def note(self, level: float, shortfall: float, noise: float) -> None:
+        if level > self._lowest_level + self.least_shortfall + 64 * noise:  # A new cut has made the records void.
+            self.least_shortfall = self._lowest_level = np.inf
         if shortfall < 0.9 * self.least_shortfall:
             self.idle, self.least_shortfall = 0, shortfall
         elif level < self._lowest_level - shortfall / 1e3:  # Along a flat valley only the level falls.
@@ -127,7 +129,7 @@ class Bundle:
 
     def converge(self, tolerance: float, budget: float = np.inf) -> None:
         """Step until the level is within the relative tolerance of a lower bound."""
-        cuts, end, progress, misses = self.cuts, self.run.work + budget, _Progress(), 0
+        cuts, end, progress, miss = self.cuts, self.run.work + budget, _Progress(), 0.0
         for _ in range(tuning.MOST_STEPS):
             level = self.level
             if level <= self.noise or self.run.work > end:
@@ -143,14 +145,19 @@ class Bundle:
             self.run.spend(1e5 + self._steps.projection.work + 4 * cuts.dimension**3 * (self._hessian is not None))
             self._after_step()
             shortfall = self.shortfall(self.support, self.weights, self.pushes)
-            progress.note(level, shortfall)
+            progress.note(level, shortfall, self.noise)
             patience = 15 if progress.least_shortfall < 1e-5 * level + 64 * self.noise else 100
             if not shortfall > tolerance * level + self.noise / 2 or progress.idle > patience:
                 return
-            misses = 0 if self._try(self.x + step.move) else misses + 1
-            if progress.idle < 2:
+            in_valley = shortfall > tuning.VALLEY * (level - self.weights @ cuts.values(self.x)[self.support])
+            last_miss, miss = miss, self._try(self.x + step.move)
+            if in_valley and not miss:
+                self._step_size = min(10 * self._step_size, tuning.LONGEST_STEP)
+            elif not in_valley and self._hessian is None:
                 self._step_size = min(self._step_size, tuning.USUAL_STEP)
-            if misses > 1:  # One miss is normal: its cuts correct the next step.
+            if miss and last_miss > 4 * miss:  # The cuts of each miss are bringing the step back to a curved wall.
+                progress.idle -= 1
+            elif miss and last_miss:
                 self._step_size = max(self._step_size / 2, tuning.SHORTEST_STEP)
 
     def _next_step(self) -> Step:
@@ -162,21 +169,24 @@ class Bundle:
             )
         return self._steps.take(planes, values, support, self._hessian, self._step_size, self.gaps(self.x))
 
-    def _try(self, trial: np.ndarray) -> bool:
-        """Climb at a point, and move there if the level falls by enough of what the model predicted."""
+    def _try(self, trial: np.ndarray) -> float:
+        """Climb at a point, and move there if the level falls by enough of what the model predicted.
+
+        Returns 0 after a move, and otherwise the miss: how far the point is above the prediction.
+        """
         cuts = self.cuts
         predicted, fresh = cuts.level(trial), self.climb_at(trial)
         level = self.level
         fall = level - cuts.level(trial) + 2.0**-49 * level + self.noise / 4
         if fall < 0.05 * (level - predicted):
-            return False
+            return max(cuts.level(trial) - predicted, 1e-300)
         self.x = trial
         if self._hessian is not None or fall >= 0.6 * (level - predicted):
             self._step_size = min(3 * self._step_size, tuning.LONGEST_STEP)
         if cuts.view.geometry.smooth:
             cuts.retire_stale(fresh.tolist(), trial, self.noise)
             self._bend(fresh[: len(self.support)])
-        return True
+        return 0.0
 
     def _bend(self, active: np.ndarray) -> None:
         values, self._hessian = self.cuts.values(self.x)[active], None

@@ -39,10 +39,11 @@ from exactfl.solver.run import Run
 
 def refine(incumbent: Incumbent, cuts: Cuts, view: View, support: np.ndarray) -> tuple[View, Rational]:
     """A minimiser of the cuts near the view's point, and the model value there. It offers the lower bound."""
-    # Only the exact master finds a point on the walls at which H is exactly 0, or where nearly parallel walls meet.
+    # Only the exact master finds a point at which H is exactly 0, or where nearly parallel walls meet.
     if view.geometry.smooth and (incumbent.lower.value or not cuts.walls):
         view, level = _by_newton(incumbent, cuts, view, support)
-        if not cuts.walls or incumbent.is_close(view, max(level, cuts.level_at(view))):
+        reached = max(level, cuts.level_at(view)) if cuts.walls else level
+        if incumbent.is_close(view, reached) or (incumbent.lower.value and not cuts.walls):
             return view, level
     return _by_exact_master(incumbent, cuts, view, support)
 
@@ -163,7 +164,7 @@ class _ExactBundle(Bundle):
 
     def converge_by_master(self, tolerance: float) -> None:
         """Plain cutting planes with an exact master. They are slow, but cross a valley too flat for proximal steps."""
-        cuts, reach = self.cuts, rational(self.level * 2.0**-20)
+        cuts, reach = self.cuts, rational(max(self.level * 2.0**-20, 2.0**-1074))
         numbers, warm = distinct(self.support, cuts.highest(self.x, 2 * cuts.dimension + 4)), 0
         for _ in range(tuning.MOST_MASTER_STEPS):
             slopes, values = exactly(cuts.slopes[numbers]), exactly(cuts.values(self.x)[numbers])
