@@ -171,8 +171,9 @@ class Problem(KeepsReadOnly):
             progress: False for no progress bar, or a function to call in its place.
             executor: A `concurrent.futures.Executor` to spread the search over.
             start: A point, a result, a certificate or its path. Work on the same problem is checked and then reused,
-                and its bounds never get worse. Anything else is only a hint.
+                and its bounds never get worse. Anything else is only a hint. It is only read.
             checkpoint: A path at which to save the work as it goes, and from which to resume if the file is there.
+                A file for another problem is refused, and left as it is.
 
         Warns:
             ExactFLWarning: If gross outliers plainly spoil more blocks than are trimmed. It names a K that would do.
@@ -222,7 +223,10 @@ class Problem(KeepsReadOnly):
         threads: int | None = None,
         search: str = "complete",
     ) -> Evaluation:
-        """Prove `lower ≤ H(mu) ≤ upper`, and find the worst direction. The options are those of `solve`."""
+        """Prove `lower ≤ H(mu) ≤ upper`, and find the worst direction.
+
+        The options are those of `solve`. `mu` need not meet the constraints.
+        """
         from exactfl.solver import api, outcome
 
         instance, options = self._instance(), Options(tol=tol, time_limit=time_limit, threads=threads, search=search)

@@ -51,11 +51,13 @@ class _Bounded(Report):
             mu = ", ".join("..." if j is None else f"{columns[j]} = {self.mu[j]:.9g}" for j in shown)
         else:
             mu = np.array2string(self.mu, precision=8, threshold=_MOST_PRINTED_COORDINATES, max_line_width=sys.maxsize)
+        count = problem.constraints.count if problem.constraints else 0
+        limits = f", {count} constraint{'s' * (count > 1)}" if count else ""
         return {
             "status": self.status.value,
             "mu": mu,
             "bounds": f"[{self.lower!r}, {self.upper!r}], gap {self.gap:.2g}",
-            "problem": f"{problem.objective}, N = {problem.N}, K = {problem.K}, S = {problem.S!r}",
+            "problem": f"{problem.objective}, N = {problem.N}, K = {problem.K}, S = {problem.S!r}{limits}",
             "work": f"{self.statistics.seconds:.3g} s, {self.statistics.nodes} nodes",
         }
 
@@ -73,7 +75,7 @@ class Evaluation(_Bounded):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(_Bounded):
-    """The proved claim `lower ≤ min H ≤ H(mu) ≤ upper`.
+    """The proved claim `lower ≤ min H ≤ H(mu) ≤ upper`, where min H is within the problem's constraints.
 
     Attributes:
         mu (np.ndarray): The estimate, in the order of `columns`. With `exact=True` it is `exact_mu` rounded, and
@@ -132,6 +134,7 @@ class Result(_Bounded):
 
         It minimises `level` subject to `V @ mu − c ≤ level` and `level ≥ 0`. Each row v of V is a member of S, and
         its c is the trimmed mean of `<Y_k, v>`. The variables are `var_dict["mu"]` and `var_dict["level"]`.
+        The problem's constraints on mu follow those.
 
         Up to rounding its optimum lies between `lower` and min H, so it is `lower` when the status is optimal.
         It holds only some of the cuts, so its own minimiser need not minimise H.

@@ -1,5 +1,6 @@
 """The `exactfl` command, from files to JSON and exit codes."""
 
+import errno
 import json
 import os
 import subprocess
@@ -188,6 +189,7 @@ def test_constraints_are_read_from_files(run, option, text):
     report = run(f"solve data.csv {problem} --certificate proof.npz")
     assert (report["mu"][0], report["upper"]) == pytest.approx((3, 3 - np.median(Y[:, 0])))
     assert run(f"verify proof.npz --data data.csv {problem}")["constraints"] == report["constraints"] == 1
+    assert "--limits" not in option or not report["warnings"]  # Its names are used, and not left out.
 
 
 def test_a_limit_on_x1_is_on_that_column_alone(run):
@@ -380,6 +382,49 @@ def test_a_wide_ball_needs_no_matrix(run):
     assert run("solve wide.npy --K 3 --set ball --certificate proof.npz")["upper"] == pytest.approx(small)
     assert run("verify proof.npz --data wide.npy --K 3")["set"] == "ball"
     assert run("audit proof.npz origin.npy")["estimates"][0]["value_upper"] == pytest.approx(0.5**0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("option", "kind", "name"),
+    [
+        ("--set box", "facets", "box"),
+        ("--set cross", "vertices", "cross"),
+        ("--set ball", "ball", "ball"),
+        ("--set axes", "finite", "axes"),
+        ("--facets matrix.txt", "facets", None),
+        ("--facets eye.txt --bounds b.txt", "facets", None),
+    ],
+)
+def test_a_named_set_prints_by_its_name(run, capsys, option, kind, name):
+    np.savetxt("eye.txt", np.eye(2))
+    np.savetxt("b.txt", [2, 4])
+    for command in (f"{SOLVE} {option} --certificate proof.npz", "verify proof.npz"):
+        report = run(command)
+        assert (report["set"], report["set_name"]) == (kind, name)
+        main(command.split())
+        fields = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
+        assert fields["set"] == (name or kind) and "set_name" not in fields
+
+
+@pytest.mark.skipif(os.name != "posix", reason="A closed pipe is another error on Windows.")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_has_left_is_no_failure(run, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "exactfl", *f"{SOLVE} --set axes".split()]
+    with open(writer, "wb") as pipe:
+        environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=environment, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_full_disk_is_reported_once(run, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", no_space)
+    (warning,) = run(f"{SOLVE} --set box --checkpoint run.ckpt")["warnings"]
+    assert "checkpoint is not up to date" in warning
 
 
 def test_text_puts_the_bounds_first_and_shortens_long_vectors(run, capsys):

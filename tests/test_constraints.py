@@ -178,6 +178,11 @@ def test_a_conflict_among_many_rows_is_found():
         exactfl.solve(np.zeros((1, 12)), Ellipsoid.ball(12), 1, constraints=LinearConstraint(A, ub=-1))
 
 
+def test_a_result_prints_how_many_constraints_it_has():
+    for limits, ending in ((None, "axes(2)"), (([0, -np.inf], np.inf), ", 1 constraint"), ((0, 1), ", 2 constraints")):
+        assert f"{ending}\n" in repr(exactfl.solve([[1, 2]], exactfl.FiniteSet.axes(2), K=1, constraints=limits))
+
+
 def test_constraints_that_limit_nothing_are_none():
     assert Problem(Y, SETS[0], 7, constraints=[Bounds()]).constraints is None
 

@@ -43,6 +43,16 @@ def test_level_sets_take_names_and_say_what_is_left_out():
     assert "not proved" in legend(ax) and "1 out of view" in legend(ax)
 
 
+def test_level_sets_draw_the_sides_that_cut_the_view():
+    Y = np.random.default_rng(0).normal(size=(7, 3)) * [1, 5, 1]
+    rules = [([0.5, -1e6, 2], np.inf), ([1, 2, 1], -np.inf, -3)]
+    result = exactfl.solve(Y, exactfl.Polytope.box(3), K=7, constraints=rules)
+    (line,) = [line for line in drawn(plots.level_sets, result).lines if "constraints" in line.get_label()]
+    bound, row = line.get_xydata().reshape(2, 3, 2)[:, :2]
+    assert bound[:, 0] == pytest.approx([0.5, 0.5]) and bound[0, 1] != bound[1, 1]
+    assert row @ [1, 2] + result.mu[2] == pytest.approx([-3, -3])
+
+
 def test_identical_rows_can_be_drawn():
     result = exactfl.solve(np.ones((3, 2)), Polytope.box(2), 3)
     drawn(plots.level_sets, result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 import sys
@@ -48,8 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     warned: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        warned.append(_in_options(str(message)))
-        print(f"exactfl: warning: {warned[-1]}", file=sys.stderr)
+        if (text := _in_options(str(message))) not in warned:
+            warned.append(text)
+            print(f"exactfl: warning: {text}", file=sys.stderr)
 
     with _sigterm_as_ctrl_c(), warnings.catch_warnings():
         warnings.simplefilter("always", ExactFLWarning)
@@ -59,10 +61,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         report["error"] = _in_options(report["error"])
         print(f"exactfl: {report['error']}", file=sys.stderr)
     if "--json" in argv:  # Read here, so that arguments which do not parse are reported in JSON too.
-        print(as_json({"status": None, "mu": None, "lower": None, "upper": None} | report | {"warnings": warned}))
+        _print(as_json({"status": None, "mu": None, "lower": None, "upper": None} | report | {"warnings": warned}))
     elif "mu" in report:
-        print(as_text(report))
+        _print(as_text(report))
     return int(_EXIT_CODES.get(report["status"], ExitCode.STOPPED))
+
+
+def _print(text: str) -> None:
+    """A reader such as `head` may leave before the end, which is no failure of the command."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "w") as sink:  # Python flushes again as it exits.
+            os.dup2(sink.fileno(), sys.stdout.fileno())
 
 
 def _in_options(message: str) -> str:

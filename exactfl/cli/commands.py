@@ -9,6 +9,7 @@ from typing import Any
 import exactfl
 from exactfl.analysis.subject import check_data_and_set
 from exactfl.analysis.verification import claim_of
+from exactfl.certificate.format.description import SetDescription
 from exactfl.certificate.format.objectives import TRIMS, objective_of
 from exactfl.cli.constraints import read_constraints
 from exactfl.cli.inputs import read_data, read_estimates, read_set, read_start
@@ -16,6 +17,8 @@ from exactfl.cli.output import Report
 from exactfl.cli.tables import FileMatrix
 from exactfl.errors import warn
 from exactfl.sets import SymmetricSet, from_description
+
+_NAMES_OF_IDENTITY = {"facets": "box", "vertices": "cross", "finite": "axes", "factor": "ball", "metric": "ball"}
 
 
 def solve(options: Namespace) -> Report:
@@ -35,7 +38,8 @@ def solve(options: Namespace) -> Report:
         | _pick(result, "mu", "lower", "upper", "gap", "exact_mu", "exact_value")
         | _pick(problem, "objective", "N", "K", "trim")
         | _constraints(problem)
-        | {"dropped": table.dropped, "set": problem.S.description.kind, "seconds": round(result.statistics.seconds, 3)}
+        | _set(problem.S.description)
+        | {"dropped": table.dropped, "seconds": round(result.statistics.seconds, 3)}
         | _save(result.certificate, options)
     )
 
@@ -70,7 +74,8 @@ def verify(options: Namespace) -> Report:
         | {"objective": options.objective or claim.objective, "K": len(claim.block_means)}
         | _pick(claim, "trim", "smallest_block", "largest_block")
         | _constraints(claim)
-        | {"set": certificate.description.kind, "data_checked": X is not None, "set_checked": S is not None}
+        | _set(certificate.description)
+        | {"data_checked": X is not None, "set_checked": S is not None}
         | {"blocks_checked": "problem" in subject, "dropped": table.dropped if table else None}
         | _estimates(claim)
     )
@@ -128,6 +133,14 @@ def _save(certificate: exactfl.Certificate, options: Namespace) -> Report:
     except KeyboardInterrupt:
         return {"status": "interrupted", "certificate": None, "error": "Interrupted while saving the certificate."}
     return {"certificate": str(options.certificate)}
+
+
+def _set(description: SetDescription) -> Report:
+    """Its kind, and its name in `--set` if it has one."""
+    name = "ball" if description.is_ball else None
+    if description.is_identity and (description.bounds == 1).all():
+        name = _NAMES_OF_IDENTITY[description.kind]
+    return {"set": description.kind, "set_name": name}
 
 
 def _constraints(subject: exactfl.Problem | exactfl.Claim) -> Report:

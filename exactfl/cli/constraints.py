@@ -40,7 +40,7 @@ def read_constraints(options: Namespace, d: int, names: Sequence[str] | None) ->
 def _read(options: Namespace, option: str) -> tuple[FileMatrix, np.ndarray]:
     """The table without its two sides, and those: the last columns with their names, or else simply the last two."""
     path = getattr(options, option)
-    table = read_table(path, layout_of(options, f"{option}-"), infinite=True)
+    table = read_table(path, layout_of(options, f"{option}-"), infinite=True, named_rows=option == "limits")
     width, names = table.values.shape[1], own_names(table.names, None)
     sides = [width - 2, width - 1]
     if names is not None:
@@ -49,9 +49,8 @@ def _read(options: Namespace, option: str) -> tuple[FileMatrix, np.ndarray]:
     if min(sides) < 0:
         raise InvalidArgument(f"{path} needs the columns lower and upper. Write -inf or inf where there is no limit.")
     rest = [at for at in range(width) if at not in sides]
-    return FileMatrix(table.values[:, rest], names and [names[at] for at in rest], table.row_names), table.values[
-        :, sides
-    ]
+    others = FileMatrix(table.values[:, rest], names and [names[at] for at in rest], table.row_names)
+    return others, table.values[:, sides]
 
 
 def _places(path: Path, labels: Sequence[str] | None, count: int, d: int, names: Sequence[str] | None) -> list[int]:

@@ -25,6 +25,7 @@ def as_json(report: Report) -> str:
 
 def as_text(report: Report) -> str:
     """A line for each field that has a value, the status and bounds first, with long values shortened."""
+    report = report | {"set": report.get("set_name") or report.get("set"), "set_name": None}
     text = "\n".join(_lines(_plain(report, infinite="inf")))
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)

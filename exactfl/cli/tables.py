@@ -54,6 +54,7 @@ def read_table(
     drop: bool | None = None,
     expected: Sequence[str] = (),
     infinite: bool = False,
+    named_rows: bool = False,
 ) -> FileMatrix:
     """Read a text table, or map a .npy file.
 
@@ -62,6 +63,7 @@ def read_table(
         drop: For observations, whether to drop incomplete rows. None for any other file, which must be whole.
         expected: Names to take in place of all columns, if the file has every one of them.
         infinite: Whether a value may be infinite.
+        named_rows: Whether the caller uses a first column of names, which then needs no warning.
     """
     if path.suffix.lower() == ".npy":
         return _read_array(path, layout, blocks, bool(drop))
@@ -73,9 +75,10 @@ def read_table(
     unnamed = len(list(takewhile(_ROW_NAMES.fullmatch, names[:-1]))) if table.names else 0
     aside = [at for at in range(max(unnamed, bool(layout.row_names))) if layout.row_names is not False and at != label]
     cells = table.read_columns(as_text=aside if label is None else [*aside, label])
+    used = 0 if named_rows and layout.row_names is not False else None
     for at in set(aside) & set(taken):
-        _check_row_names(table, cells[at], at, named=bool(names[at]))
-    numbers = _numeric_columns(table, {at: cells[at] for at in taken if at not in aside})
+        _check_row_names(table, cells[at], at, named=bool(names[at]), used=at == used)
+    numbers = _numeric_columns(table, {at: cells[at] for at in taken if at not in aside}, used)
     faults = {at: np.isnan(column) if infinite else ~np.isfinite(column) for at, column in numbers.items()}
     incomplete = _incomplete_rows(table, cells, faults, label, drop)
     words = {at: column for at, column in enumerate(cells) if column.dtype == object and at not in numbers}
@@ -130,7 +133,7 @@ def _are_missing(column: np.ndarray) -> np.ndarray:
     return np.array([cell in MISSING for cell in column]) if column.dtype == object else np.isnan(column)
 
 
-def _numeric_columns(table: TextTable, cells: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+def _numeric_columns(table: TextTable, cells: dict[int, np.ndarray], used: int | None) -> dict[int, np.ndarray]:
     """Leave out the columns with no number in them. Numbers with units, or in another notation, stay to be refused."""
     numbers = {at: _numbers(column, table.layout) for at, column in cells.items()}
     left = []
@@ -139,7 +142,8 @@ def _numeric_columns(table: TextTable, cells: dict[int, np.ndarray]) -> dict[int
             sample = column[~_are_missing(column)][:100]
             if 2 * sum(bool(_NEARLY_NUMBER.fullmatch(cell)) for cell in sample) <= len(sample):
                 del numbers[at]
-                left.append(table.title(at))
+                if at != used:
+                    left.append(table.title(at))
     if not numbers:
         raise table.refusal(" has no column of numbers.", "Give --separator if it is no tab, semicolon or comma.")
     if left:
@@ -160,7 +164,7 @@ def _incomplete_rows(
     return np.any(list(faults.values()), axis=0)
 
 
-def _check_row_names(table: TextTable, column: np.ndarray, at: int, *, named: bool) -> None:
+def _check_row_names(table: TextTable, column: np.ndarray, at: int, *, named: bool, used: bool) -> None:
     if table.layout.columns is not None:
         advice = "Positions in --columns count it too. Leave it out, or give --no-row-names if it is data."
         raise table.refusal(f", {table.title(at)}, holds row names.", advice)
@@ -170,7 +174,8 @@ def _check_row_names(table: TextTable, column: np.ndarray, at: int, *, named: bo
     if not named and (len(set(numeric)) < len(numeric) or not all(map(str.isdecimal, numeric))):
         advice = "Give --row-names or --no-row-names. If the first line is a title, give --skip-lines 1."
         raise table.refusal(f", {table.title(at)}, has no name, so it could hold row names or data.", advice)
-    warn(f"{table.path}: {table.title(at)} holds row names, and is not used as data.")
+    if not used:
+        warn(f"{table.path}: {table.title(at)} holds row names, and is not used as data.")
 
 
 def _check_observations(table: TextTable, words: dict[int, np.ndarray], numbers: dict[int, np.ndarray]) -> None:

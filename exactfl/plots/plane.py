@@ -28,6 +28,7 @@ def level_sets(result: Result, columns: Sequence[Any] = (0, 1), *, ax: Axes | No
 
     The level sets come from sampled directions, so they are not proved: the true ones lie inside them. With more
     than two columns they are a slice through the minimiser, while the block means and directions are projected.
+    Constraints show as dashed lines, where their sides cut that slice.
 
     Args:
         result: A solve's result.
@@ -43,6 +44,7 @@ def level_sets(result: Result, columns: Sequence[Any] = (0, 1), *, ax: Axes | No
     halves = _half_widths(np.abs(means - mu), mu)
     xs, ys = (np.linspace(centre - half, centre + half, _GRID_POINTS) for centre, half in zip(mu, halves, strict=True))
     _draw_contours(ax, xs, ys, sampled_objective(result, pair, xs, ys))
+    _draw_constraints(ax, result, pair, halves)
 
     inside = (np.abs(means - mu) <= halves).all(axis=1)
     beyond = "" if inside.all() else f" ({np.count_nonzero(~inside)} out of view)"
@@ -81,6 +83,24 @@ def _label_contours(ax: Axes, curves: list[list[np.ndarray]], levels: np.ndarray
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
             x, y = low + span * taken[-1]
             ax.text(x, y, f"{level:.{digits}g}", color=BLUE, fontsize=7, ha="center", va="center", bbox=box)
+
+
+@np.errstate(all="ignore")
+def _draw_constraints(ax: Axes, result: Result, pair: list[int], halves: np.ndarray) -> None:
+    """In units of the window, which is then a square about mu, a side is the line <normal, x> = offset."""
+    if not (constraints := result.problem.constraints):
+        return
+    rows = np.vstack([np.arange(result.problem.d)[:, None] == pair, constraints.matrix[:, pair]]) * halves
+    values, lengths = np.concatenate([result.mu, constraints.matrix @ result.mu]), np.hypot(*rows.T)
+    points = []
+    for sides in (constraints.lower, constraints.upper):
+        for normal, offset in zip(rows / lengths[:, None], (sides - values) / lengths, strict=True):
+            if abs(offset) <= np.abs(normal).sum():  # It is NaN for a row that does not involve these columns.
+                along = 2 * np.array([-normal[1], normal[0]])
+                points += [offset * normal - along, offset * normal + along, np.full(2, np.nan)]
+    if points:
+        xs, ys = (result.mu[pair] + halves * np.array(points)).T
+        ax.plot(xs, ys, color=GREY, linestyle="--", linewidth=0.8, label="sides of the constraints")
 
 
 def _draw_directions(ax: Axes, mu: np.ndarray, directions: np.ndarray, scales: np.ndarray) -> None:

@@ -26,7 +26,7 @@ class Certificate(Proof):
 
     @property
     def proof_bytes(self) -> int:
-        """The size of the trees, which is nearly all of a large certificate."""
+        """The size of the finished trees and spectral proofs. A stopped solve's unfinished tree is not counted."""
         uppers = [point.upper for point in self.points]
         words = sum(int(upper.tree.chunks.index[:, 2].sum()) for upper in uppers if upper.tree)
         return 4 * words + sum(upper.spectral.witnesses.nbytes for upper in uppers if upper.spectral)
@@ -38,7 +38,7 @@ class Certificate(Proof):
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Certificate:
-        """Read a certificate without checking its proofs. The trees of a large one stay in the file, held open."""
+        """Read a certificate or a checkpoint, unchecked. The trees of a large one stay in the file, held open."""
         return read(path)[1]
 
     def __repr__(self) -> str:

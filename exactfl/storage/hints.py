@@ -22,7 +22,7 @@ class Unfinished(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hints:
-    """The point that the master had reached, and its highest cuts there, in normalised coordinates."""
+    """The point that the master had reached, and its highest cuts there, each as a direction's coefficients."""
 
     centre: np.ndarray = field(default_factory=lambda: np.zeros(0))
     cuts: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
