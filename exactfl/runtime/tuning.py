@@ -95,6 +95,12 @@ WILD_EXPONENT = 4  # A block this many powers of two above the unit is shrunk.
 ADMISSION_COST = 20.0  # Each free block in a core is a branch, so kept ones are preferred.
 ROWS_PER_CORNER = 3  # Of a working set of vertices, for each block that a basis can hold.
 
+# Which wide search runs. With fewer blocks than these, iterated local search is as good, and the rest need no compiling.
+FEWEST_SWAP_BLOCKS, SWAP_BLOCKS_PER_COORDINATE = 28, 3
+FEWEST_REFLECTED_BLOCKS, MOST_REFLECTED_BLOCKS = 13, 4000
+MOST_VERTICES_PER_AXIS = 8
+LEAST_REFLECTED_LEVEL = 1e-9  # In the scaled problem's units.
+
 # Iterated local search.
 SLICE = 2e7  # The work between two looks at the clock.
 MOST_PERTURBATIONS = 60  # In one walk.
@@ -163,3 +169,35 @@ class Tuning(NamedTuple):
 
 
 TUNING = Tuning()
+
+
+class Reflections(NamedTuple):
+    """The constants of the median's wide search, fitted together to how often it finds a minimiser's highest maxima."""
+
+    steps: int
+    passes: int  # over the blocks in each step, to find which are kept
+    gain: float
+    heat: float  # how much a block's past shortfall counts against keeping it
+    stiffness: float  # the weight of S against that of the blocks
+    last_decay: float  # how fast past shortfalls are forgotten at the end,
+    softness: float
+    share: float  # of the budget, for reflections
+    first_decay: float = 0.003  # and at the start
+    first_aim: float = 1.2  # in levels
+    last_aim: float = 0.96
+    relaxation: float = 1.5
+    polished: float = 0.42  # the share of directions that are climbed from
+
+
+def reflections_for(freedom: float) -> Reflections:
+    """`freedom` is the dimension over K. The less of it, the longer and colder a walk."""
+    return Reflections(
+        steps=int(min(49 * freedom**-0.37, 300)),
+        passes=max(int(3.9 * freedom**0.48), 1),
+        gain=2.4 * freedom**0.34,
+        heat=0.33 * freedom**0.42,
+        stiffness=freedom**-0.13,
+        last_decay=0.14 * freedom**0.23,
+        softness=0.2 * freedom**0.54,
+        share=min(0.44 * freedom**-0.23, 0.9),
+    )

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import numpy as np
 
-from exactfl.certificate.geometry.base import EUCLIDEAN
+from exactfl.runtime import tuning
 from exactfl.search.batch.swaps import MOST_SWAP_BLOCKS, swap_search
-from exactfl.search.local.iterated import Maxima, iterated_search
+from exactfl.search.local.iterated import Maxima, iterated_search, local_maxima
+from exactfl.search.local.reflections import reflection_search
 from exactfl.search.oracles.base import Arrays
-
-_FEWEST_SWAP_BLOCKS = 28  # With fewer, either search finds the maximum at once, and this one need not be compiled.
-_BLOCKS_PER_COORDINATE = 3
+from exactfl.search.oracles.ellipsoid import EllipsoidArrays
 
 
 def swaps_suit(K: int, width: int) -> bool:
-    return _FEWEST_SWAP_BLOCKS <= K <= min(MOST_SWAP_BLOCKS, _BLOCKS_PER_COORDINATE * width)
+    return tuning.FEWEST_SWAP_BLOCKS <= K <= min(MOST_SWAP_BLOCKS, tuning.SWAP_BLOCKS_PER_COORDINATE * width)
 
 
 def swaps_win(arrays: Arrays) -> bool:
-    return arrays.order == EUCLIDEAN and swaps_suit(arrays.K, arrays.width)
+    return isinstance(arrays, EllipsoidArrays) and swaps_suit(arrays.K, arrays.width)
+
+
+def reflections_win(arrays: Arrays) -> bool:
+    K, width = arrays.K, arrays.width
+    suits = K - 2 * arrays.trim <= 2 and tuning.FEWEST_REFLECTED_BLOCKS <= K <= tuning.MOST_REFLECTED_BLOCKS
+    return suits and width <= tuning.MOST_VERTICES_PER_AXIS * arrays.rank and not (width >= K and swaps_win(arrays))
 
 
 def search_widely(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
-    """Spend the budget, and return the local maxima above the floor."""
+    """Spend the budget, and return the local maxima above the floor. `known` directions come highest first."""
+    if reflections_win(arrays):
+        first = local_maxima(arrays, known[:2] if len(known) else arrays.rows[:2, : arrays.width], budget=budget / 4)
+        if (level := first.values.max(initial=floor)) > tuning.LEAST_REFLECTED_LEVEL:
+            return first.joined(reflection_search(arrays, level, seed, budget - first.work)).above(floor)
     return (swap_search if swaps_win(arrays) else iterated_search)(arrays, known, floor, seed, budget)

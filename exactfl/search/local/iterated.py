@@ -23,6 +23,13 @@ class Maxima(NamedTuple):
     done: int
     work: float
 
+    def joined(self, other: Maxima) -> Maxima:
+        directions, values = np.vstack([self.directions, other.directions]), np.append(self.values, other.values)
+        return Maxima(directions, values, 0, self.work + other.work)
+
+    def above(self, floor: float) -> Maxima:
+        return Maxima(self.directions[self.values > floor], self.values[self.values > floor], 0, self.work)
+
 
 def local_maxima(
     arrays: Arrays,
@@ -119,6 +126,4 @@ def iterated_search(arrays: Arrays, known: np.ndarray, floor: float, seed: int, 
     walks = budget / (40 * arrays.K * (arrays.width + 4))  # The cost of a perturbation, roughly.
     perturbations = int(min(max(np.sqrt(walks), 2), tuning.MOST_PERTURBATIONS))
     starts = _restarts(arrays, known, int(2 * walks / perturbations) + 4, np.random.default_rng(seed))
-    found = local_maxima(arrays, starts, perturbations=perturbations, floor=floor, seed=seed, budget=budget)
-    high = found.values > floor
-    return Maxima(found.directions[high], found.values[high], 0, found.work)
+    return local_maxima(arrays, starts, perturbations=perturbations, floor=floor, seed=seed, budget=budget).above(floor)
