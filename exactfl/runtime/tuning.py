@@ -17,7 +17,7 @@ ROUNDING_SHARE = 1 / 32  # A point is rounded to floats only if that cannot cost
 # Local search.
 LOCAL_WORK = 1.1e9  # What search="local" spends on the bundle method.
 LOCAL_VALUE_EFFORT, MOST_LOCAL_VALUE_WORK = 150.0, 2e8  # The same at a given point, in first efforts and in all.
-FIRST_EFFORT = 700.0  # The work of a wide search, per unit of K·(d + 4)²,
+FIRST_EFFORT, REFLECTED_EFFORT = 200.0, 100.0  # The work of a wide search, per unit of K·(d + 4)²,
 MOST_FIRST_EFFORT, MOST_NARROW_EFFORT = 2.2e7, 7e6  # and at most. In few dimensions a tree finds more for its work.
 NARROW_DIMENSIONS = 5
 EFFORT_SHARE = 0.3  # Of a violated tree's work, what each later wide search gets.
@@ -27,6 +27,7 @@ CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would 
 NEAR_LEVEL = 0.9  # A direction this close to the model value may matter later.
 KEPT_DIRECTIONS = 64
 JOBS_AT_ONCE = 8
+LEAST_SHARED_SEARCH = 3e6  # A shorter one ends before a second thread has repaid its start.
 
 # The bundle method.
 SHORTEST_STEP, USUAL_STEP, LONGEST_STEP = 1e-3, 64.0, 1e13  # The longest cross valleys that outliers barely tilt.
@@ -46,8 +47,9 @@ LONG_SECONDS = 3600.0  # A proof that looks longer earns a warning.
 # Bounds for a solve that is stopped.
 FIRST_OFFER, OFFER_GROWTH = 4e7, 1.5  # When a descent offers the bounds that it has reached.
 FIRST_MARK, WARNING_MARK = 3e8, 6e8  # The work of a tree at its first forecast, and at the first that may warn.
-FORECAST_SHARE = 0.1  # Of the tree's work so far.
-LOOSE_SHARE = 0.1  # Of the work so far and the work to come, what looser proofs get.
+FORECAST_SHARE = 0.03  # Of the tree's work so far.
+LOOSE_SHARE = 0.1  # Of the work so far and the work to come, what looser proofs get,
+BRIEF_WORK, BRIEF_SHARE = 1e11, 0.02  # but where all of it is less than this, they get less, down to this.
 LEAST_LOOSE_WORK = 6e7
 FIRST_AHEAD, MOST_AHEAD = 10.0, 100.0  # How far a forecast is believed, in multiples of the tree's work so far.
 LOSER_SHARE = 0.2  # What one kind of looser proof gets, for each unit of the kind that has the best bound.
@@ -82,12 +84,12 @@ BRIEF_PASS, BRIEF_RATIONALS = 1 << 21, 1 << 14  # Too short to cut: products in 
 
 # The queue of nodes.
 TAIL_BATCHES = (10, 4, 1)
-FIRST_TASK_WORK, MOST_TASK_WORK = 1e6, 4e7
+FIRST_TASK_WORK, MOST_TASK_WORK = 2e6, 4e7
 EXACT_TASK_WORK = 2e8  # Such a task looks at the clock as it goes.
 OPEN_NODE_WORK = 2e4
 GATHERING_SHARE = 0.2  # Of a violated tree's work, what it goes on for, in order to find more violations.
 GATHERING_EFFORT, MOST_GATHERING_WORK = 500.0, 3e7  # The least that it goes on for, per unit of K·(d + 4)².
-EXPLORE_SHARE = 0.1
+EXPLORING = 0.5  # Local search during a tree gets this times the geometric mean of that and the tree's expected work.
 EXPLORE_PLACE = 48  # Soon, but behind the tasks that have already started.
 
 # The scaled problem and its oracles.

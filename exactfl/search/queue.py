@@ -53,7 +53,7 @@ class BranchAndBound:
     def __init__(self, prover: Prover, workers: Workers, known: np.ndarray) -> None:
         self.prover, self.workers, self.known = prover, workers, known
         self.exact = ExactSearch(prover)
-        self.work = self.explored = self.seconds = 0.0
+        self.work = self.expected_work = self.explored = self.seconds = 0.0
         self.nodes = self._earlier_waste = 0
         self.violations: list[Violation] = []
         self._give_up_at = np.inf
@@ -114,7 +114,8 @@ class BranchAndBound:
                 for start in range(0, len(batch), most):
                     self.tasks.append(_Task(kind, batch[start : start + most], budget))
             self.open_count += len(nodes)
-        if self.open_count and self.explored < tuning.EXPLORE_SHARE * self.work - budget:
+        due = tuning.EXPLORING * (self._least_gathering * max(self.work, self.expected_work)) ** 0.5
+        if self.open_count and self.explored < due - budget:
             self.explored += budget
             self.tasks.insert(tuning.EXPLORE_PLACE, _Task(_EXPLORE, self.known, budget, 1 + self.nodes % 2**30))
 

@@ -59,6 +59,7 @@ class Schedule:
             if not search.violations:
                 left = self._forecast(trees, search)
                 ahead = min(tuning.FIRST_AHEAD * (mark / tuning.FIRST_MARK) ** 2, tuning.MOST_AHEAD)
+                search.expected_work = search.work + min(left, ahead * search.work)
                 ahead = 0.0 if self.run.may_go_on and left < tuning.MOST_SLICED_WORK else ahead
                 if violations := self._loosen(trees, radius, min(left, ahead * search.work)):
                     return violations
@@ -68,7 +69,8 @@ class Schedule:
     def _loosen(self, trees: Trees, radius: Rational, expected: float) -> list[Violation]:
         """`expected` is work that is still to come."""
         total = self.run.work - self._began - self.loose.work + expected
-        budget = tuning.LOOSE_SHARE * total - self.loose.work
+        share = max(tuning.LOOSE_SHARE * min(total / tuning.BRIEF_WORK, 1.0), tuning.BRIEF_SHARE)
+        budget = share * total - self.loose.work
         return self.loose.tighten(trees, radius, budget) if budget >= tuning.LEAST_LOOSE_WORK else []
 
     def _forecast(self, trees: Trees, search: BranchAndBound) -> float:

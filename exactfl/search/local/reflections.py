@@ -8,6 +8,7 @@ maxima which an ascent steps over. Nothing here is trusted, so it works in singl
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -212,13 +213,18 @@ class _Space:
         return np.linalg.solve(self._triangle, self.down @ vectors.T).T
 
 
+@lru_cache
+def _schedule(fitted: tuning.Reflections) -> np.ndarray:
+    return np.geomspace((fitted.first_aim, fitted.first_decay), (fitted.last_aim, fitted.last_decay), fitted.steps)
+
+
 @np.errstate(all="ignore")
 def reflection_search(arrays: Arrays, level: float, seed: int, budget: float) -> Maxima:
     """Spend the budget on directions that aim at a level, and climb from the best of them."""
     K, fitted = arrays.K, tuning.reflections_for(min(arrays.rank / arrays.K, 2.0))
     space = _Space(arrays, level, fitted)
     rank, size = space.down.shape
-    schedule = np.geomspace((fitted.first_aim, fitted.first_decay), (fitted.last_aim, fitted.last_decay), fitted.steps)
+    schedule = _schedule(fitted)
     group_work = len(schedule) * (size * (rank / 3 + 2.5) + K * fitted.passes / 3 + 40)
     groups = max(int(fitted.share * budget / group_work), 1)
     vectors = np.random.default_rng(seed).random((groups, size, LANES), np.float32) - np.float32(0.5)

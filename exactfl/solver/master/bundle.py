@@ -83,10 +83,10 @@ class Bundle:
         cuts, workers, before = self.cuts, self.run.workers, self.level
         arrays = self.scaled.moved(cuts.shift_of(self.x))
         known = self.highest_directions()
-        count = 1 if budget < 1e6 else 2 * int(np.ceil(budget / SLICE))
+        count = 1 if budget < tuning.LEAST_SHARED_SEARCH else 2 * int(np.ceil(budget / SLICE))
         for first in range(0, count, tuning.JOBS_AT_ONCE):
             seeds = range(self._seed + first + 1, self._seed + min(first + tuning.JOBS_AT_ONCE, count) + 1)
-            inline = budget < workers.worthwhile
+            inline = count == 1 or budget < workers.worthwhile
             start = partial(workers.submit, search_widely, arrays, known, tuning.NEAR_LEVEL * before, inline=inline)
             for job in [start(seed, budget / count) for seed in seeds]:
                 tick()

@@ -8,6 +8,7 @@ from exactfl.backends import Backend
 from exactfl.certificate.geometry.view import View
 from exactfl.numerics.rationals import Rational, floats
 from exactfl.runtime import tuning
+from exactfl.search.wide import reflections_win
 from exactfl.solver import scales
 from exactfl.solver.bound import Violated
 from exactfl.solver.incumbent import Incumbent
@@ -27,7 +28,8 @@ class MinimumMaster:
         # The work of one wide search. It grows when branch and bound finds what such searches missed.
         is_narrow = scaled.width <= tuning.NARROW_DIMENSIONS and self.run.options.search != "local"
         most = tuning.MOST_NARROW_EFFORT if is_narrow else tuning.MOST_FIRST_EFFORT
-        self.effort = min(tuning.FIRST_EFFORT * scaled.K * (scaled.width + 4) ** 2, most)
+        rate = tuning.REFLECTED_EFFORT if reflections_win(scaled.arrays) else tuning.FIRST_EFFORT
+        self.effort = min(rate * scaled.K * (scaled.width + 4) ** 2, most)
 
     def _bundle_at(self, view: View, value: Rational) -> Bundle:
         """In units that suit this value of H."""
