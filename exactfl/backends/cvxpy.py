@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from exactfl.backends.program import MasterProgram
 from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
 from exactfl.errors import InvalidArgument, SolverError, require
 
@@ -61,12 +62,8 @@ class Cvxpy:
             return False
         return program.status in (self.cp.OPTIMAL, self.cp.OPTIMAL_INACCURATE)
 
-    def reset(self) -> None:
-        pass
-
-    def master(
-        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float, walls: int = 0
-    ) -> tuple[np.ndarray, np.ndarray] | None:
+    def master(self, program: MasterProgram, seconds: float) -> tuple[np.ndarray, np.ndarray] | None:
+        slopes, heights, reach, walls, _ = program
         x, level = self.cp.Variable(slopes.shape[1], bounds=[-reach, reach]), self.cp.Variable()
         cuts = slopes @ x + heights <= level * (1.0 * (np.arange(len(slopes)) >= walls))
         solved = self._solved(self.cp.Problem(self.cp.Minimize(level), [cuts]))

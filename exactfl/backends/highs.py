@@ -1,10 +1,13 @@
-"""The master problem in HiGHS, kept between solves so that each starts from the last basis."""
+"""The master problem in HiGHS, started from the cuts that are likely to be active."""
 
 from __future__ import annotations
 
 import highspy
 import numpy as np
 
+from exactfl.backends.program import MasterProgram
+
+_FEWEST_WARM_ROWS = 16
 _OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "solver": "simplex",
@@ -26,49 +29,37 @@ def run_alone(model: highspy.Highs) -> highspy.HighsStatus:
         highspy.Highs.resetGlobalScheduler(False)
 
 
+def _basis(rows: int, columns: int, active: np.ndarray) -> highspy.HighsBasis:
+    """It may have the wrong size or be singular. HiGHS mends a basis that is marked as alien."""
+    basis, status = highspy.HighsBasis(), highspy.HighsBasisStatus
+    basis.col_status = [status.kBasic] * columns
+    basis.row_status = [status.kUpper if tight else status.kBasic for tight in np.isin(np.arange(rows), active)]
+    basis.alien = basis.valid = True
+    return basis
+
+
 class Highs:
     has_oracle = False  # A call to HiGHS costs more than the compiled oracle's whole solve.
 
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._model: highspy.Highs | None = None
-
-    def master(
-        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float, walls: int = 0
-    ) -> tuple[np.ndarray, np.ndarray] | None:
+    def master(self, program: MasterProgram, seconds: float) -> tuple[np.ndarray, np.ndarray] | None:
+        slopes, heights, reach, walls, likely = program
         if not (np.isfinite(slopes).all() and np.isfinite(heights).all()):
             return None
-        for _ in range(1 + (self._model is not None)):  # A warm start that fails gets a cold one.
-            if answer := self._solve(slopes, heights, reach, seconds, walls):
-                return answer
-            self.reset()
-        return None
-
-    def _solve(
-        self, slopes: np.ndarray, heights: np.ndarray, reach: float, seconds: float, walls: int
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        (count, width), model, codes = slopes.shape, self._model, []
-        if model is None:
-            model = self._model = highspy.Highs()
-            codes += [model.setOptionValue(name, value) for name, value in _OPTIONS.items()]
-            codes.append(model.addVars(width + 1, np.full(width + 1, -np.inf), np.full(width + 1, np.inf)))
-            codes.append(model.changeColCost(width, 1.0))
-        old, columns = model.getNumRow(), np.arange(width + 1, dtype=np.int32)
-        new, floor = np.column_stack([slopes[old:], -1.0 * (np.arange(old, count) >= walls)]), np.full(count, -np.inf)
-        starts = np.arange(len(new), dtype=np.int32) * (width + 1)
-        codes += [
-            model.changeColsBounds(width, columns[:width], np.full(width, -reach), np.full(width, reach)),
-            *(model.changeRowBounds(row, -np.inf, -heights[row]) for row in range(old)),
-            model.addRows(
-                len(new), floor[old:], -heights[old:], new.size, starts, np.tile(columns, len(new)), new.ravel()
-            ),
-            model.setOptionValue("time_limit", model.getRunTime() + seconds),  # Its clock adds up over runs.
-            run_alone(model),
+        (count, width), model = slopes.shape, highspy.Highs()
+        rows = np.column_stack([slopes, -1.0 * (np.arange(count) >= walls)])
+        limits, columns = np.append(np.full(width, reach), np.inf), np.arange(width + 1, dtype=np.int32)
+        entries = rows.size, np.arange(count, dtype=np.int32) * (width + 1), np.tile(columns, count), rows.ravel()
+        codes = [
+            *(model.setOptionValue(name, value) for name, value in (_OPTIONS | {"time_limit": seconds}).items()),
+            model.addVars(width + 1, -limits, limits),
+            model.changeColCost(width, 1.0),
+            model.addRows(count, np.full(count, -np.inf), -heights, *entries),
         ]
+        if len(likely) >= _FEWEST_WARM_ROWS:
+            model.setBasis(_basis(count, width + 1, likely))
+        codes.append(run_alone(model))
         if highspy.HighsStatus.kError in codes or model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-            return None
+            return self.master(program._replace(likely=likely[:0]), seconds / 2) if len(likely) else None
         solution = model.getSolution()
         return np.array(solution.col_value[:width]), -np.array(solution.row_dual)
 

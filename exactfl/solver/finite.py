@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from exactfl.backends import Backend
+from exactfl.backends.program import MasterProgram
 from exactfl.certificate.bounds import LowerBound, UpperBound
 from exactfl.certificate.geometry.base import exact_batches
 from exactfl.certificate.geometry.view import View
@@ -111,13 +112,12 @@ def _solve_in_floats(
     """The step to a minimiser, and the nearly active and the priced cuts."""
     unit, width = np.abs(values).max() or 1.0, slopes.shape[1]
     x, values = np.zeros(width), values / unit
-    cuts = priced = np.zeros(0, np.int64)
+    cuts = priced = active = np.zeros(0, np.int64)
     normals, slacks = np.zeros((0, width)), np.zeros(0)
     if run.region:
         walls = Walls(run.region, view.mu, _steps(run), 0)
         near = walls.slacks < 4 * width * unit
         normals, slacks = walls.normals[near], walls.slacks[near] / unit
-    backend.reset()
     for _ in range(tuning.MOST_MEMBER_ROUNDS):
         tick()
         run.rounds += 1
@@ -132,10 +132,12 @@ def _solve_in_floats(
             np.vstack([normals, slopes[members] * signs[:, None]]),
             np.append(-slacks, values[members] * signs),
         )
-        answer = backend.master(rows, heights, 2.0, present().remaining / 2, len(slacks))
+        answer = backend.master(
+            MasterProgram(rows, heights, 2.0, len(slacks), active), max(present().remaining, 0.0) / 2
+        )
         if answer is None:
             break
-        x, prices = answer[0], answer[1][len(slacks) :]
+        x, prices, active = answer[0], answer[1][len(slacks) :], np.flatnonzero(answer[1])
         priced = cuts[np.argsort(-prices)[: min(int((prices > 1e-7).sum()), width + 1)]]
     return x * unit, _highest_cuts(values + slopes @ x, 2 * width + 2).tolist(), priced.tolist()
 

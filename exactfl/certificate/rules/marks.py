@@ -30,7 +30,8 @@ class Blocks(NamedTuple):
 
 def twins_of(block_means: np.ndarray) -> np.ndarray:
     K, d = block_means.shape
-    if d > K and len(distinct_rows(block_means[:, :: d // K] + 0.0)[0]) == K:  # A few columns tell most blocks apart.
+    first = np.sort(block_means[:, 0])  # One column or a few tell most blocks apart.
+    if (first[1:] != first[:-1]).all() or (d > K and len(distinct_rows(block_means[:, :: d // K] + 0.0)[0]) == K):
         return np.full((2, K), -1)
     order = np.argsort(distinct_rows(block_means + 0.0)[1], kind="stable")  # Copies stay in index order.
     same = (block_means[order[1:]] == block_means[order[:-1]]).all(axis=1)

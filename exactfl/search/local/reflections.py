@@ -43,7 +43,9 @@ class _Walk(NamedTuple):
     size: int
     kept: float
     order: int
-    rank: int  # The projection onto consistent vectors is `identity·I + up·down`, and this is the rank of the last term.
+    rank: (
+        int  # The projection onto consistent vectors is `identity·I + up·down`, and this is the rank of the last term.
+    )
     identity: float
     up: np.ndarray
     down: np.ndarray
@@ -204,7 +206,9 @@ class _Space:
         if self.is_complement:
             basis = np.linalg.qr(np.vstack([np.eye(K), -rows.T / stiffness]))[0]
         else:
-            basis, self._triangle = np.linalg.qr(np.vstack([rows, stiffness * (facets if len(facets) else np.eye(width))]))
+            basis, self._triangle = np.linalg.qr(
+                np.vstack([rows, stiffness * (facets if len(facets) else np.eye(width))])
+            )
         self.up, self.down = basis / self.scales * (-1 if self.is_complement else 1), (basis * self.scales).T
 
     def directions(self, vectors: np.ndarray) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from exactfl.backends import Backend
 from exactfl.certificate.geometry.view import View
-from exactfl.numerics.rationals import Rational, floats
+from exactfl.numerics.rationals import ZERO, Rational, floats
 from exactfl.runtime import tuning
 from exactfl.search.wide import reflections_win
 from exactfl.solver import scales
@@ -95,7 +97,7 @@ class MinimumMaster:
         """A descent that is cut short keeps the bounds of the last mark, which do not depend on when it stopped."""
         if (spent := self.run.work - self._began) >= self._mark:
             self._mark = tuning.OFFER_GROWTH * spent
-            self._offer()
+            self._offer(is_final=False)
 
     def estimate(self) -> View:
         """With no branch and bound to follow, go on until several longer searches in a row find nothing."""
@@ -111,8 +113,9 @@ class MinimumMaster:
         while True:
             # A point that is still moving gets an upper bound too, before it moves on.
             settled = self._settle(self.effort, max(tuning.LOCAL_WORK, self.run.work - self._began))
-            consult(self.backend, self.bundle)
-            view, cuts = self._offer(), self.bundle.cuts
+            if settled:
+                consult(self.backend, self.bundle)
+            view, cuts = self._offer(is_final=settled), self.bundle.cuts
             level = cuts.level_at(view)
             if self._rescale(view, level):
                 continue
@@ -135,7 +138,7 @@ class MinimumMaster:
         is_clear = cuts.level_at(view) > level + scales.noise(view, level)  # Rounding beside huge blocks may hide it.
         return is_clear or sharpen(cuts, view, directions[:4], level) or is_new
 
-    def _offer(self) -> View:
+    def _offer(self, *, is_final: bool = True) -> View:
         """Prove the lower bound of the bundle's weights, and a first upper one at its point."""
         run, bundle, cuts = self.run, self.bundle, self.bundle.cuts
         view, level = cuts.view, cuts.scaled.value_of(bundle.level)
@@ -144,5 +147,6 @@ class MinimumMaster:
             view = run.view(cuts.point_of(bundle.x, rounded=harmless and view.mu.dtype != object))
         self.incumbent.offer_norms(view)
         if len(bundle.support) and bundle.level > bundle.noise:
-            self.incumbent.offer_lower(view, balanced(run, bundle.witness()))
+            witness = bundle.witness()  # One that hopes for nothing is never settled in rationals.
+            self.incumbent.offer_lower(view, balanced(run, witness if is_final else replace(witness, value=ZERO)))
         return view

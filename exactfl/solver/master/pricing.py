@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.backends import Backend
+from exactfl.backends.program import MasterProgram
 from exactfl.runtime.deadline import present
 from exactfl.solver.master.bundle import Bundle
 
@@ -27,8 +28,8 @@ def consult(backend: Backend, bundle: Bundle) -> None:
         np.vstack([bundle.normals[near], cuts.slopes[rows]]),
         np.append(-1e3 * gaps[near] / level, heights),
     )
-    backend.reset()
-    answer = backend.master(slopes, heights, 1e4, max(present().remaining, 0.0) / 2, len(near))
+    likely = np.append(np.flatnonzero(bundle.pushes[near]), len(near) + np.searchsorted(rows, bundle.support))
+    answer = backend.master(MasterProgram(slopes, heights, 1e4, len(near), likely), max(present().remaining, 0.0) / 2)
     if answer is None:
         return
     pushes, prices = np.zeros(len(gaps)), np.where(np.asarray(answer[1]) > 1e-14, answer[1], 0.0)
