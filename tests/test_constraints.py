@@ -100,7 +100,7 @@ def test_every_way_to_solve_agrees(S, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*nearly flat")
-@pytest.mark.parametrize("seed", [328, 502, 670, 809, 816, 1068, 1937, 2029])
+@pytest.mark.parametrize("seed", [264, 296, 328, 502, 544, 618, 670, 809, 816, 1068, 1364, 1502, 1937, 2029])
 def test_walls_that_floats_cannot_separate_are_solved(seed):
     """These have columns in wild units, a thin or flat ellipsoid, or H exactly 0 along a null space."""
     rng, trial = np.random.default_rng(seed), hard_problems.make_trial(seed, scale="plain" if seed % 2 else None)

@@ -312,7 +312,7 @@ def assert_right_despite(failures, set_name):
 @pytest.mark.parametrize("garbage", GARBAGE)
 def test_a_master_that_returns_garbage(garbage, set_name, monkeypatch):
     calls = []
-    monkeypatch.setattr(Highs, "master", lambda _, slopes, *__: calls.append(1) or GARBAGE[garbage](*slopes.shape))
+    monkeypatch.setattr(Highs, "master", lambda _, lp, __: calls.append(1) or GARBAGE[garbage](*lp.slopes.shape))
     assert_right_despite(calls, set_name)
 
 

@@ -1,4 +1,4 @@
-"""How far a level set of H reaches along v, for an ellipsoid. Cutting planes crawl on so round a set.
+"""How far a level set of H reaches along v, in the many dimensions in which cutting planes crawl.
 
 Let φ(s) be the least H on the *section* <mu − minimiser, v> = s. It is convex, and the end is where it reaches the
 level. The bundle method finds φ(s), and its weights combine the cuts into a multiple of v: the slope of φ, and a proof.
@@ -24,17 +24,17 @@ from exactfl.solver.master.cuts import Cuts
 from exactfl.solver.master.value import first_effort
 from exactfl.solver.run import Run
 
-_FEWEST_AXES = 4  # With fewer, cutting planes in rationals are quick, and never stall.
+_FEWEST_AXES, _FEWEST_POLYTOPE_AXES = 4, 8  # With fewer, cutting planes in rationals are quick, and never stall.
 _MOST_AXES = 100  # Past this, stating v in a matrix's coefficients is a long step that cannot be stopped.
 _MOST_SECTIONS = 60
+_SAME_DIRECTION = 1e-7
 _AIM, _ACCEPTED, _ACCURACY = 1 / 4, 1 / 2, 1 / 16  # Shares of `tol`: of φ above the level, and of its error.
 
 
 def suits_sections(view: View) -> bool:
     geometry = view.geometry
-    return (
-        geometry.smooth and geometry.rank >= _FEWEST_AXES and (geometry.rank <= _MOST_AXES or not geometry.has_matrix)
-    )
+    fewest = _FEWEST_AXES if geometry.smooth else _FEWEST_POLYTOPE_AXES
+    return geometry.convex and geometry.rank >= fewest and (geometry.rank <= _MOST_AXES or not geometry.has_matrix)
 
 
 class _Section(Cuts):
@@ -54,12 +54,12 @@ def _normal(run: Run, v: np.ndarray) -> np.ndarray:
     return (normal if run.reduction.basis is None else run.reduction.basis @ normal)[None]
 
 
-def _coefficients(run: Run, v: np.ndarray) -> np.ndarray:
-    """The same as exact coefficients: the floats' rest is made up on the basis."""
+def _coefficients(run: Run, v: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """Exact coefficients that stand for v. What those in the row `near` leave of it is made up on the basis."""
     geometry = run.geometry
     if not geometry.has_matrix:
         return v
-    near, axes = exactly(geometry.coefficients_of(_normal(run, v))), exactly(geometry.axes()[: geometry.rank])
+    near, axes = exactly(near), exactly(geometry.axes()[: geometry.rank])
     onto, rest = matrix_of(run.reduction.short_lift), exactly(v) - geometry.slopes_exactly(near, Budget())
     weights = (onto * matrix_of(geometry.slopes_exactly(axes, Budget()).T)).solve(onto * matrix_of(rest.T))
     return near[0] + np.array(weights.entries()).dot(axes)
@@ -72,7 +72,7 @@ class _End:
         self.run, self.view, self.v, self.level, self.least = run, view, v, level, least
         self.point, self.value = np.full(len(v), np.nan), math.nan
         self.status: Status | None = None
-        self.target = _coefficients(run, v)
+        self.target = _coefficients(run, v, run.geometry.coefficients_of(_normal(run, v)))
         self.bound = balanced_range_bound(view, v, level, self.target, np.zeros((0, run.geometry.coefficients)))
 
     def begin(self, whole: Cuts, known: np.ndarray) -> None:
@@ -103,7 +103,10 @@ class _End:
     def _prove(self, bundle: Bundle, slope: float) -> Rational | None:
         weights = bundle.weights * (self.length / slope)
         directions = bundle.cuts.coefficients(bundle.support) * weights[:, None]
-        return balanced_range_bound(self.view, self.v, self.level, self.target, directions)
+        # Where many coefficients give one direction, only those near the directions' own sum leave a small rest.
+        is_free = self.run.geometry.has_dependent_coefficients and np.isfinite(total := directions.sum(axis=0)).all()
+        target = _coefficients(self.run, self.v, total[None]) if is_free else self.target
+        return balanced_range_bound(self.view, self.v, self.level, target, directions)
 
     def locate(self) -> np.ndarray | None:
         """A point that attains the bound, and at which the local search finds H within the tolerance of the level."""
@@ -144,7 +147,7 @@ class _End:
             self.status = status
         else:
             direction = scaled.from_normalised(run.geometry.normalised_of(lower.directions))
-            is_new = np.abs(self.known @ direction[0]).max(initial=0.0) < (1 - 1e-12) * np.linalg.norm(direction)
+            is_new = np.abs(self.known - direction).max(axis=1).min(initial=1.0) > _SAME_DIRECTION
             self.known, self.status = np.vstack([direction, self.known]), None if is_new else Status.STALLED
         if status in (Status.INTERRUPTED, Status.PROOF_LIMIT):
             raise Stop(status)

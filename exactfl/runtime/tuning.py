@@ -17,7 +17,7 @@ ROUNDING_SHARE = 1 / 32  # A point is rounded to floats only if that cannot cost
 # Local search.
 LOCAL_WORK = 1.1e9  # What search="local" spends on the bundle method.
 LOCAL_VALUE_EFFORT, MOST_LOCAL_VALUE_WORK = 150.0, 2e8  # The same at a given point, in first efforts and in all.
-FIRST_EFFORT, REFLECTED_EFFORT = 200.0, 100.0  # The work of a wide search, per unit of K·(d + 4)²,
+FIRST_EFFORT, REFLECTED_EFFORT, LOCAL_EFFORT = 250.0, 110.0, 700.0  # The work of a wide search, per unit of K·(d + 4)²,
 MOST_FIRST_EFFORT, MOST_NARROW_EFFORT = 2.2e7, 7e6  # and at most. In few dimensions a tree finds more for its work.
 NARROW_DIMENSIONS = 5
 EFFORT_SHARE = 0.3  # Of a violated tree's work, what each later wide search gets.
@@ -101,6 +101,7 @@ ROWS_PER_CORNER = 3  # Of a working set of vertices, for each block that a basis
 FEWEST_SWAP_BLOCKS, SWAP_BLOCKS_PER_COORDINATE = 28, 3
 FEWEST_REFLECTED_BLOCKS, MOST_REFLECTED_BLOCKS = 13, 4000
 MOST_VERTICES_PER_AXIS = 8
+WALKED = 0.25  # The share of iterated local search, beside reflections.
 LEAST_REFLECTED_LEVEL = 1e-9  # In the scaled problem's units.
 
 # Iterated local search.

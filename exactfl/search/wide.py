@@ -28,8 +28,11 @@ def reflections_win(arrays: Arrays) -> bool:
 
 def search_widely(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
     """Spend the budget, and return the local maxima above the floor. `known` directions come highest first."""
-    if reflections_win(arrays):
-        first = local_maxima(arrays, known[:2] if len(known) else arrays.rows[:2, : arrays.width], budget=budget / 4)
-        if (level := first.values.max(initial=floor)) > tuning.LEAST_REFLECTED_LEVEL:
-            return first.joined(reflection_search(arrays, level, seed, budget - first.work)).above(floor)
-    return (swap_search if swaps_win(arrays) else iterated_search)(arrays, known, floor, seed, budget)
+    if not reflections_win(arrays):
+        return (swap_search if swaps_win(arrays) else iterated_search)(arrays, known, floor, seed, budget)
+    # Reflections need a level to aim at. Where a few maxima draw them all in, walks find the rest.
+    found = local_maxima(arrays, known[:1]).joined(iterated_search(arrays, known, 0.0, seed, tuning.WALKED * budget))
+    if (level := found.values.max(initial=0.0)) > tuning.LEAST_REFLECTED_LEVEL:
+        highest = found.directions[found.values.argmax()]
+        found = found.joined(reflection_search(arrays, max(level, floor), highest, seed, budget - found.work))
+    return found.above(floor)

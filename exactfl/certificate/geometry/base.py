@@ -205,6 +205,11 @@ class Geometry(WithExactCaches, ABC):
         enclosed = enclose(coefficients)
         return self.slopes_of(enclosed), self.gauges(enclosed)[1]
 
+    @property
+    def has_dependent_coefficients(self) -> bool:
+        """Can a polytope's direction be stated in many ways, which prove different gauges?"""
+        return self.coefficients > self.rank and not self.smooth
+
     def needs_balancing(self, coefficients: np.ndarray) -> bool:
         """Does a bound on the minimum append the negative of these directions' sum?"""
         return True

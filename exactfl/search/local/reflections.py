@@ -50,6 +50,7 @@ class _Walk(NamedTuple):
     up: np.ndarray
     down: np.ndarray
     levels: np.ndarray  # what each height must reach
+    level: float
     radius: float  # about the length of the products at a maximum
     passes: int
     gain: float
@@ -175,7 +176,7 @@ def _reflect(w: _Walk, schedule: np.ndarray, vectors: np.ndarray, scores: np.nda
         for k in range(w.size):
             store(vector, k * LANES, load(keys, k * LANES) * factor)
         for k in range(w.K):  # A soft count of the blocks that fall short.
-            height = (load(vector, k * LANES) - splat(w.levels[k])) * _all(1 / w.softness)
+            height = fma(_all(-w.level), splat(w.levels[k]), load(vector, k * LANES)) * _all(1 / w.softness)
             score = score + larger(smaller(height, _all(0)), _all(-1))
         store(pointer(scores[group]), 0, score)
 
@@ -185,9 +186,9 @@ def _panels(matrix: np.ndarray) -> np.ndarray:
 
 
 class _Space:
-    """The consistent vectors. Heights are in units of the level, and far blocks are shrunk to a typical length."""
+    """The consistent vectors. Heights are in the given unit, and far blocks are shrunk to a typical length."""
 
-    def __init__(self, arrays: Arrays, level: float, fitted: tuning.Reflections) -> None:
+    def __init__(self, arrays: Arrays, unit: float, fitted: tuning.Reflections) -> None:
         K, width = arrays.K, arrays.width
         rows, facets = arrays.rows[:, :width], arrays.facets[:, :width]
         is_plain = len(facets) <= width
@@ -201,7 +202,7 @@ class _Space:
         self.levels = np.append(shrink * arrays.rows[:, width], np.zeros(products)).astype(np.float32)
         stiffness = (fitted.stiffness * K) ** 0.5 / self.radius
         self.scales = np.append(np.ones(K), np.full(products, stiffness))[:, None]
-        rows = rows * (shrink / level)[:, None]
+        rows = rows * (shrink / unit)[:, None]
         self.is_complement = is_plain and width > K  # Then the constraints on a vector are fewer than its freedoms.
         if self.is_complement:
             basis = np.linalg.qr(np.vstack([np.eye(K), -rows.T / stiffness]))[0]
@@ -223,19 +224,24 @@ def _schedule(fitted: tuning.Reflections) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def reflection_search(arrays: Arrays, level: float, seed: int, budget: float) -> Maxima:
-    """Spend the budget on directions that aim at a level, and climb from the best of them."""
+def reflection_search(arrays: Arrays, level: float, highest: np.ndarray, seed: int, budget: float) -> Maxima:
+    """Spend the budget on directions that aim at a level, near which is the `highest` known. Climb from the best."""
     K, fitted = arrays.K, tuning.reflections_for(min(arrays.rank / arrays.K, 2.0))
-    space = _Space(arrays, level, fitted)
+    # Far from a minimiser, most of the level is an offset that all the blocks share, and only the rest sets the scale.
+    centre = np.partition(arrays.columns[: arrays.width, :K], K // 2)[:, K // 2]
+    unit = min(max(1.2 * (level - centre @ highest), level / 32), level)
+    space = _Space(arrays, unit, fitted)
     rank, size = space.down.shape
-    schedule = _schedule(fitted)
+    schedule = _schedule(fitted) + np.array([level / unit - 1, 0.0])
     group_work = len(schedule) * (size * (rank / 3 + 2.5) + K * fitted.passes / 3 + 40)
     groups = max(int(fitted.share * budget / group_work), 1)
     vectors = np.random.default_rng(seed).random((groups, size, LANES), np.float32) - np.float32(0.5)
     vectors /= space.scales.astype(np.float32)
     projection = rank, float(space.is_complement), _panels(space.up), _panels(space.down)
     rates = fitted.passes, fitted.gain / K**1.5, fitted.heat, fitted.relaxation, fitted.softness
-    walk = _Walk(K, size, float(K - arrays.trim), arrays.order, *projection, space.levels, space.radius, *rates)
+    walk = _Walk(
+        K, size, float(K - arrays.trim), arrays.order, *projection, space.levels, level / unit, space.radius, *rates
+    )
     scores = np.zeros((groups, LANES), np.float32)
     _reflect(walk, schedule, vectors, scores, aligned(4, (size + _PANEL) * LANES))
     best = np.divmod(np.argsort(-scores, None)[: int(fitted.polished * scores.size) + 1], LANES)

@@ -6,6 +6,7 @@ It works in integers over a common denominator, since reducing fractions would t
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -86,8 +87,9 @@ class Vertex:
     def __init__(self, basis: list[int], full: set[int], inverse: Inverse | _LongInverse, rest: fmpz_mat) -> None:
         self.basis, self.full, self.inverse = basis, full, inverse
         self.rest = rest  # the target less the full variables' columns
+        self.priced: tuple[list[int], fmpz_mat, fmpz_mat] | None = None  # a basis, its costs and their prices
 
-    @property
+    @cached_property
     def values(self) -> list[fmpz]:
         """The basic variables, in the program's units, times the determinant."""
         return self.inverse.times(self.rest).entries()
@@ -132,7 +134,10 @@ class Program:
         )
 
     def _prices(self, at: Vertex) -> fmpz_mat:
-        return at.inverse.after(fmpz_mat([self.costs[at.basis].tolist()]))
+        costs = fmpz_mat([self.costs[at.basis].tolist()])
+        if at.priced is None or at.priced[:2] != (at.basis, costs):
+            at.priced = list(at.basis), costs, at.inverse.after(costs)
+        return at.priced[2]
 
     def duals(self, at: Vertex) -> np.ndarray:
         return np.array([fmpq(price, at.inverse.determinant) for price in self._prices(at).entries()], dtype=object)
@@ -177,6 +182,7 @@ class Program:
                     room, speed, leaving, place, fills = left, abs(weight), j, row, rises
         if not speed:
             raise ValueError("the program is unbounded")
+        del at.values
         if entering in at.full:
             at.full.remove(entering)
             at.rest += self._column(entering) * self.caps[entering]

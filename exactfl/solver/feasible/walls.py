@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.backends.highs import Highs
+from exactfl.backends.program import MasterProgram
 from exactfl.numerics.rationals import ZERO, exactly, exponent_of, floats, power_of_two
 from exactfl.numerics.simd import pad_rows
 from exactfl.solver.feasible.region import Region, unit_rows
@@ -52,6 +53,7 @@ def feasible_start(region: Region, mu: np.ndarray) -> np.ndarray:
     if size < _FARTHEST and np.isfinite(moved).all() and (walls.normals @ x - walls.slacks).max() < 1e-9 * size:
         return region.feasible(moved, walls.touched(x))
     # Floats find no feasible point. Exact arithmetic confirms that far sooner on the few rows that they blame.
-    if answer := Highs().master(walls.normals, -np.minimum(walls.slacks, _FARTHEST), 1e9, np.inf):
+    program = MasterProgram(walls.normals, -np.minimum(walls.slacks, _FARTHEST), 1e9, 0, np.zeros(0, np.int64))
+    if answer := Highs().master(program, np.inf):
         region.check_rows(mu, region.rows[answer[1] > 0])
     return region.feasible(mu, np.zeros(len(misses), bool))

@@ -69,14 +69,24 @@ class Bundle:
 
     def climb(self, x: np.ndarray, starts: np.ndarray, *, ascend: bool = True) -> list[int]:
         """Add the cuts that the starts lead to at x, and return their numbers in the same order."""
-        arrays, numbers = self.scaled.moved(self.cuts.shift_of(x)), []
-        while len(starts):
+        arrays, workers = self.scaled.moved(self.cuts.shift_of(x)), self.run.workers
+        numbers, waiting = np.zeros(len(starts), np.int64), np.arange(len(starts))
+        each = ascend * max(arrays.equations * arrays.state_size / 8, 20 * arrays.K)  # About the work of one climb.
+        while len(waiting):
             tick()
-            found = local_maxima(arrays, starts, ascend=ascend, budget=SLICE)
-            numbers += self.cuts.add(found.directions[: found.done], found.values[: found.done], x)
-            starts = starts[found.done :]
-            self.run.spend(found.work)
-        return numbers
+            parts = np.array_split(waiting, 2) if each * (len(waiting) - 1) > tuning.LEAST_SHARED_SEARCH else [waiting]
+            inline, call = (
+                len(parts) == 1 or SLICE < workers.worthwhile,
+                partial(local_maxima, ascend=ascend, budget=SLICE),
+            )
+            jobs, waiting = [workers.submit(call, arrays, starts[part], inline=inline) for part in parts], waiting[:0]
+            for part, found in zip(parts, [job.result() for job in jobs], strict=True):
+                numbers[part[: found.done]] = self.cuts.add(
+                    found.directions[: found.done], found.values[: found.done], x
+                )
+                waiting = np.append(waiting, part[found.done :])
+                self.run.spend(found.work)
+        return numbers.tolist()
 
     def explore(self, budget: float) -> bool:
         """Search widely at the present point. True if that raises the level."""

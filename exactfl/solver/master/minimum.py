@@ -28,10 +28,11 @@ class MinimumMaster:
         self.bundle = self._bundle_at(view, scales.first_guess(view))
         scaled = self.bundle.scaled
         # The work of one wide search. It grows when branch and bound finds what such searches missed.
-        is_narrow = scaled.width <= tuning.NARROW_DIMENSIONS and self.run.options.search != "local"
+        is_local = self.run.options.search == "local"
+        is_narrow = scaled.width <= tuning.NARROW_DIMENSIONS and not is_local
         most = tuning.MOST_NARROW_EFFORT if is_narrow else tuning.MOST_FIRST_EFFORT
         rate = tuning.REFLECTED_EFFORT if reflections_win(scaled.arrays) else tuning.FIRST_EFFORT
-        self.effort = min(rate * scaled.K * (scaled.width + 4) ** 2, most)
+        self.effort = min((tuning.LOCAL_EFFORT if is_local else rate) * scaled.K * (scaled.width + 4) ** 2, most)
 
     def _bundle_at(self, view: View, value: Rational) -> Bundle:
         """In units that suit this value of H."""

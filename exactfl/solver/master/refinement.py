@@ -61,9 +61,8 @@ def sharpen(cuts: Cuts, view: View, directions: np.ndarray, floor: Rational = ZE
 def balanced(run: Run, witness: LowerBound) -> LowerBound:
     """Dependent vertices' coefficients do not cancel when their directions do, so the last direction is stated."""
     geometry = run.geometry
-    dependent = geometry.coefficients > geometry.rank and not geometry.smooth
     if (
-        not dependent
+        not geometry.has_dependent_coefficients
         or len(witness.multipliers)
         or tuning.BALANCE_SECONDS * geometry.d**3 > run.deadline.remaining + 0.1
     ):
@@ -121,6 +120,14 @@ def _unrounded(cuts: Cuts, view: View, numbers: list[int]) -> list[int]:
     return list(dict.fromkeys(found))
 
 
+def _shortened(run: Run, mu: np.ndarray, level: Rational) -> np.ndarray:
+    """A feasible point beside mu, from a grid that is far finer than any tolerance."""
+    exponents = exponent_of(level) - np.frexp(np.clip(run.geometry.column_norms, 1e-300, 1e300))[1] - 256
+    grid = np.array([power_of_two(exponent) for exponent in exponents.tolist()])
+    short = np.array([entry.floor() for entry in mu / grid]) * grid
+    return exactly(run.region.feasible(short, np.zeros(len(run.region.rows), bool))) if run.region else short
+
+
 def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tuple[np.ndarray, Rational, LowerBound]:
     """The minimiser of the pool near the view's point, its value, and directions that prove it."""
     geometry, unit, x = run.geometry, power_of_two(cuts.scaled.unit), cuts.locate(view.mu)
@@ -149,6 +156,9 @@ def _exact_optimum(run: Run, cuts: Cuts, view: View, support: np.ndarray) -> tup
         rounded += [number for number in _unrounded(cuts, view, missed) if number not in cuts.exact]
         starts = [number for number in active if number not in cuts.exact] + missed
         floor = optimum.value + (run.share(tuning.BUNDLE_SHARE, optimum.value) if geometry.smooth else ZERO)
+        # A curved set's cut has several times the digits of its point, and would pass them on to the next point.
+        if geometry.smooth and optimum.value:
+            mu = _shortened(run, mu, optimum.value)
         higher = sharpen(cuts, run.view(mu), cuts.directions[starts], floor)
         if not higher and not missed:
             used = np.array([directions[i] * weight for i, weight in optimum.weights.items()])
