@@ -21,6 +21,7 @@ FIRST_EFFORT, REFLECTED_EFFORT, LOCAL_EFFORT = 250.0, 110.0, 700.0  # The work o
 MOST_FIRST_EFFORT, MOST_NARROW_EFFORT = 2.2e7, 7e6  # and at most. In few dimensions a tree finds more for its work.
 NARROW_DIMENSIONS = 5
 EFFORT_SHARE = 0.3  # Of a violated tree's work, what each later wide search gets.
+DESCENT_SHARE = 0.3  # The same for the longest descent, which a missed maximum would make it repeat.
 ROUGH_TOLERANCE = 1e-2  # Until a wide search has found nothing higher.
 CALM_SEARCHES = 6  # So many in a row must find nothing before search="local" ends.
 CLEARLY_HIGHER = 1.01  # The point must move anyway, so more search there would be wasted.

@@ -24,7 +24,7 @@ from exactfl.solver.master.refinement import balanced, refine, sharpen
 class MinimumMaster:
     def __init__(self, incumbent: Incumbent, backend: Backend, view: View) -> None:
         self.incumbent, self.run, self.backend = incumbent, incumbent.run, backend
-        self._began, self._mark = self.run.work, tuning.FIRST_OFFER
+        self._began, self._mark, self._longest_descent = self.run.work, tuning.FIRST_OFFER, 0.0
         self.bundle = self._bundle_at(view, scales.first_guess(view))
         scaled = self.bundle.scaled
         # The work of one wide search. It grows when branch and bound finds what such searches missed.
@@ -88,11 +88,17 @@ class MinimumMaster:
         run, bundle = self.run, self.bundle
         end, tolerance = run.work + budget, tuning.BUNDLE_SHARE * run.tol
         while run.work < end:
-            bundle.converge(max(tuning.ROUGH_TOLERANCE, tolerance), end - run.work)
+            self._converge(max(tuning.ROUGH_TOLERANCE, tolerance), end)
+            effort = max(effort, tuning.DESCENT_SHARE * self._longest_descent)
             if not bundle.explore(min(effort, max(end - run.work, 0.0))):
-                bundle.converge(tolerance, end - run.work)
+                self._converge(tolerance, end)
                 break
         return run.work < end
+
+    def _converge(self, tolerance: float, end: float) -> None:
+        began = self.run.work
+        self.bundle.converge(tolerance, end - began)
+        self._longest_descent = max(self._longest_descent, self.run.work - began)
 
     def _offer_if_due(self) -> None:
         """A descent that is cut short keeps the bounds of the last mark, which do not depend on when it stopped."""
