@@ -10,7 +10,7 @@ import numpy as np
 
 import exactfl
 from exactfl.numerics.rationals import rational, round_up
-from exactfl.search import race
+from exactfl.runtime import tuning
 from exactfl.solver import trees
 
 SETS = ("ball", "factor", "metric", "flat factor", "flat metric", "box", "facets", "slack facets", "cross", "hull",
@@ -170,7 +170,7 @@ def only_search(semidefinite):
     """Every tree of an ellipsoid is semidefinite, or none is."""
     choices = {"relaxation_wins": lambda *_: True, "most_cell_axes": lambda *_: 0}
     choices = choices if semidefinite else {"can_relax": lambda *_: False}
-    with patch.multiple(trees, **choices), patch.object(race, "FIRST_TRIAL", np.inf):
+    with patch.multiple(trees, **choices), patch.object(tuning, "FIRST_TRIAL", np.inf):
         yield
 
 

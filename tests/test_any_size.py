@@ -11,7 +11,6 @@ import exactfl
 from exactfl import Ellipsoid, Polytope, Problem
 from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Deadline
-from exactfl.search.batch import ascent
 from exactfl.solver import api
 from exactfl.solver.run import Run
 
@@ -37,7 +36,7 @@ def brief(monkeypatch):
     for name in "FIRST_STAGE_WORK", "LOCAL_WORK", "MOST_SPECTRAL_WORK", "MOST_LOCAL_VALUE_WORK", "FIRST_MARK":
         monkeypatch.setattr(tuning, name, getattr(tuning, name) / 10)
     monkeypatch.setattr(tuning, "LEAST_LOOSE_WORK", tuning.LEAST_LOOSE_WORK / 10)
-    monkeypatch.setattr(ascent, "_WIDEST", 32)
+    monkeypatch.setattr(tuning, "WIDEST_BATCH", 32)
 
 
 @pytest.fixture
@@ -121,7 +120,7 @@ def test_estimates_are_near_the_exact_answer(name, objective, large, monkeypatch
 
     monkeypatch.setattr(api, "is_large", lambda *_: large)
     monkeypatch.setattr(tuning, "FIRST_STAGE_WORK", 5e6)
-    monkeypatch.setattr(ascent, "_WIDEST", 32)
+    monkeypatch.setattr(tuning, "WIDEST_BATCH", 32)
     report = exactfl.audit(problem.solve(search="local"), points, search="local")
     assert report.relative_estimate == pytest.approx(truth.relative_lower, abs=0.02)
     assert report.excess_estimate == pytest.approx(truth.excess_lower, abs=0.02 * exact.upper)
@@ -137,7 +136,7 @@ def test_estimates_are_near_the_exact_answer(name, objective, large, monkeypatch
 def test_hard_problems_are_still_solved_when_they_take_the_path_of_large_ones(seed, monkeypatch):
     monkeypatch.setattr(api, "is_large", lambda *_: True)
     monkeypatch.setattr(tuning, "FIRST_STAGE_WORK", 1e5)
-    monkeypatch.setattr(ascent, "_WIDEST", 16)
+    monkeypatch.setattr(tuning, "WIDEST_BATCH", 16)
     trial = hard_problems.make_trial(seed)
     result = hard_problems.solve(trial)
     assert hard_problems.fault(trial, result) is None

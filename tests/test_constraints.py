@@ -239,3 +239,10 @@ def test_a_forgery_is_rejected(reason, n, tmp_path):
         verify(FORGERIES[reason][n], tmp_path)
     with pytest.raises(reference_checker.Rejected):
         reference_checker.check(io.BytesIO(bytes(FORGERIES[reason][n])))
+
+
+def test_a_stack_and_a_benchmark_mark_each_infeasible_estimate():
+    result = exactfl.solve(np.random.default_rng(0).normal(size=(7, 2)), Polytope.box(2), 7, constraints=Bounds(1))
+    assert "2 (1 infeasible)" in repr(exactfl.audit(result, [[0.75, 1], [1, 1]]))
+    table = exactfl.benchmark({"outside": lambda _: [0.75, 1], "inside": lambda _: [1, 1]}, [result])
+    assert [row.note for row in table.rows] == ["infeasible, by 0.25", ""]

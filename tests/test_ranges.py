@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import constrained
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def test_range_is_that_of_brute_force(kind, flat, objective, K):
 @pytest.mark.parametrize("flat", [False, True])
 @pytest.mark.parametrize("kind", ["factor", "metric"])
 def test_sections_of_an_ellipsoid_give_the_range_of_brute_force(kind, flat, objective, K, monkeypatch):
-    monkeypatch.setattr("exactfl.analysis.sections._FEWEST_AXES", 2)
+    monkeypatch.setattr("exactfl.runtime.tuning.FEWEST_SECTION_AXES", 2)
     case = solved(kind, objective, K, flat)
     for excess in 0.05, 3:
         found = case.result.minimizer_range(V, excess=excess)
@@ -94,7 +95,7 @@ def test_an_ellipsoid_has_a_narrow_range_round_its_minimiser(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_floats_of_a_large_problem_give_the_same_range(kind, monkeypatch):
     case = solved(kind, "median", 5, False)
-    monkeypatch.setattr(extent, "_BRIEF_ENTRIES", 0)
+    monkeypatch.setattr("exactfl.runtime.tuning.BRIEF_ENTRIES", 0)
     monkeypatch.setattr("exactfl.certificate.rules.cuts._MOST_EXACT_WORK", 0)
     found = case.result.minimizer_range(V, excess=1)
     assert found.status == "optimal"
@@ -154,7 +155,7 @@ def test_stopping_early_leaves_outer_bounds(kind, monkeypatch):
 def test_with_no_time_for_a_pivot_floats_give_outer_bounds(kind, flat, monkeypatch):
     result = solved(kind, flat=flat).result
     tight, axes = (result.minimizer_range(V, excess=1, time_limit=limit) for limit in (None, 0))
-    monkeypatch.setattr(extent, "_PIVOT_SECONDS", 1e9)
+    monkeypatch.setattr("exactfl.runtime.tuning.PIVOT_SECONDS", 1e9)
     monkeypatch.setattr(extent, "solve_columns", lambda *_: pytest.fail("a system was solved in rationals"))
     boxed, coarse = (result.minimizer_range(V, excess=1, time_limit=limit) for limit in (1000, 0))
     assert boxed.status == coarse.status == "time_limit"
@@ -190,3 +191,21 @@ def test_the_exported_master_has_valid_cuts_and_the_same_optimum(kind, flat, obj
     assert master.solve("HIGHS") == pytest.approx(case.result.lower, rel=1e-7)
     master.var_dict["mu"].value, master.var_dict["level"].value = V, 0.0
     assert master.constraints[0].expr.value.max() <= case.H(V) * (1 + 2e-8)
+
+
+@pytest.mark.parametrize("excess", [0.0, 0.1])
+@pytest.mark.parametrize("objective", ["median", "interquartile"])
+@pytest.mark.parametrize(("kind", "rows"), [("facets", 12), ("facets", 30), ("vertices", 12), ("vertices", 30)])
+def test_a_polytopes_range_in_a_dozen_dimensions(kind, rows, objective, excess):
+    rng = np.random.default_rng(rows)
+    Y, matrix, v = rng.normal(size=(5, 12)), rng.normal(size=(rows, 12)), rng.normal(size=12)
+    S = exactfl.Polytope(matrix) if kind == "facets" else exactfl.Polytope.from_vertices(matrix)
+    result = exactfl.solve(Y, S, 5, objective=objective)
+    found = result.minimizer_range(v, excess=excess)
+    for sign, bound in (-1, found.lower), (1, found.upper):
+        inner, outer = (
+            constrained.extent(Y, kind, matrix, result.problem.trim, [], sign * v, found.level * room)
+            for room in (1, 1 + 2e-6)
+        )
+        assert inner - 1e-5 <= sign * bound <= outer + 1e-5
+    assert found.status == "optimal"

@@ -14,7 +14,7 @@ from verdicts import fault, saved_bytes
 import exactfl
 from exactfl import Ellipsoid, Problem
 from exactfl.certificate.format.opcodes import SEMIDEFINITE
-from exactfl.search import race
+from exactfl.runtime import tuning
 from exactfl.solver import trees
 
 ELLIPSOIDS = ("ball", "factor", "metric", "flat factor", "flat metric")
@@ -144,7 +144,7 @@ def test_the_other_search_takes_over_from_a_poor_choice(K, d, relaxed_first, mon
     problem, mu = Problem(attacked("none", K, d), Ellipsoid.ball(d), K), np.zeros(d)
     expected = problem.evaluate(mu, threads=1)
     monkeypatch.setattr(trees, "relaxation_wins", lambda *_: relaxed_first)
-    monkeypatch.setattr(race, "FIRST_TRIAL", 2e6)
+    monkeypatch.setattr(tuning, "FIRST_TRIAL", 2e6)
     found = problem.evaluate(mu, threads=1)
     assert found.status == "optimal"
     assert found.upper == pytest.approx(expected.upper, rel=1e-8)

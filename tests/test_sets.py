@@ -239,3 +239,7 @@ def test_many_norms_at_once_agree_with_each_alone_on_nearly_equal_facets(noise):
     # Each value is attained in S, so none is too high. HiGHS, which takes the small batches, is good to 1e-7 here.
     assert np.abs(S.norm_subgradient(x) @ A.T).max() <= 1 + 1e-9
     assert (S.norm(x) >= (1 - 2e-7) * np.concatenate([S.norm(part) for part in np.array_split(x, 4)])).all()
+
+
+def test_a_factor_prints_in_the_shape_that_it_was_given():
+    assert repr(Ellipsoid(factor=[[1, 0], [0, 1], [1, 1]])) == "Ellipsoid(factor 3×2, rank 2)"

@@ -96,17 +96,15 @@ class Audit(Report):
         def last(name: str) -> str:
             return interval(*(np.atleast_1d(getattr(self, f"{name}_{end}"))[-1] for end in ("lower", "upper")))
 
-        stack = {"points": f"{len(self.mu)}, of which the last has:"} if self.mu.ndim == 2 else {}
+        feasible = np.atleast_1d(self.feasible)
+        missing = "" if feasible.all() else f" ({np.count_nonzero(~feasible)} infeasible)"
+        stack = {"points": f"{len(self.mu)}{missing}, of which the last has:"} if self.mu.ndim == 2 else {}
         excess, relative = (np.atleast_1d(getattr(self, name))[-1] for name in _ESTIMATES)
         guess = {"estimate": f"excess {excess:.3g}, relative {relative:.3g} (not proved)"}
         return {
             "status": self.status.value,
             **stack,
-            **(
-                {}
-                if np.atleast_1d(self.feasible)[-1]
-                else {"mu": f"infeasible, by {np.atleast_1d(self.violation)[-1]:.3g}"}
-            ),
+            **({} if feasible[-1] else {"mu": f"infeasible, by {np.atleast_1d(self.violation)[-1]:.3g}"}),
             "excess": last("excess"),
             "relative": last("relative"),
             **({} if self.status == Status.OPTIMAL else guess),

@@ -116,6 +116,8 @@ def _rows(
         report = audit(result, list(points.values()), tol=tol, time_limit=seconds, **options)
         for at, name in enumerate(points):
             found: dict[str, Any] = {field: float(getattr(report, field)[at]) for field in _AUDITED}
+            if not report.feasible[at]:
+                found["note"] = "; ".join(filter(None, [rows[name].note, f"infeasible, by {report.violation[at]:.3g}"]))
             rows[name] = rows[name]._replace(status=report.statuses[at].value, **found)
     return list(rows.values())
 

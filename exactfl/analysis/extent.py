@@ -35,6 +35,7 @@ from exactfl.numerics.rationals import (
     rational,
     round_up,
 )
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Stop, attempt, deadline, present, tick
 from exactfl.runtime.interrupts import keeping_interrupts
 from exactfl.runtime.status import Status, gravest
@@ -46,17 +47,13 @@ from exactfl.solver.options import Options
 from exactfl.solver.run import Run
 from exactfl.storage.certificate import Certificate
 
-_BATCH = 128  # Cuts whose rationals are made between looks at the clock.
-_PIVOT_SECONDS = 1.5e-9  # About the most that an exact pivot takes, over the fourth power of the rank.
-_PRODUCT_SECONDS = 2e-9  # Likewise for one product of a block's entry with a direction's.
-_BRIEF_SECONDS, _BRIEF_ENTRIES = 0.03, 1 << 13  # Within both, a bound is proved whatever the clock says.
 _MOST_NATIVE_ENTRIES = 1 << 20
 
 
 def _step_seconds(view: View) -> float:
     """A rough cost of the steps that cannot be cut short: a pivot, and the proof of a bound."""
     rank = view.geometry.rank
-    return _PIVOT_SECONDS * rank**4 + _PRODUCT_SECONDS * rank * view.block_means.size
+    return tuning.PIVOT_SECONDS * rank**4 + tuning.PRODUCT_SECONDS * rank * view.block_means.size
 
 
 class _End:
@@ -68,7 +65,7 @@ class _End:
     def __init__(self, run: Run, solved: Point, view: View, v: np.ndarray, level: Rational) -> None:
         self.run, self.reduction, self.solved, self.view = run, run.reduction, solved, view
         self.v, self.level, self.tol = v, level, run.options.tol
-        self.is_brief = _step_seconds(view) <= _BRIEF_SECONDS and view.block_means.size <= _BRIEF_ENTRIES
+        self.is_brief = _step_seconds(view) <= tuning.BRIEF_SECONDS and view.block_means.size <= tuning.BRIEF_ENTRIES
         self.basis: list[int] = []
         self.walls = len(run.region.rows) if run.region else 0
         self.starts = np.zeros((0, run.geometry.width))
@@ -244,9 +241,9 @@ def _start(ends: list[_End], minimum: LowerBound, cuts: np.ndarray) -> None:
     for end in ends:
         end.begin()
     for known in pool.beyond_axes(view, minimum, cuts):
-        for start, end in product(range(0, len(known), _BATCH), ends):
+        for start, end in product(range(0, len(known), tuning.RANGE_BATCH), ends):
             tick()
-            end.add(known[start : start + _BATCH])
+            end.add(known[start : start + tuning.RANGE_BATCH])
 
 
 def _work(ends: list[_End], minimum: LowerBound, cuts: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from exactfl.analysis.range import Reach
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.range import balanced_range_bound
 from exactfl.numerics.rationals import Budget, Rational, exactly, floats, matrix_of, nearest, rational, round_up
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import Stop, attempt, deadline, tick
 from exactfl.runtime.status import Status
 from exactfl.search.scaled import ScaledProblem
@@ -24,17 +25,18 @@ from exactfl.solver.master.cuts import Cuts
 from exactfl.solver.master.value import first_effort
 from exactfl.solver.run import Run
 
-_FEWEST_AXES, _FEWEST_POLYTOPE_AXES = 4, 8  # With fewer, cutting planes in rationals are quick, and never stall.
-_MOST_AXES = 100  # Past this, stating v in a matrix's coefficients is a long step that cannot be stopped.
-_MOST_SECTIONS = 60
 _SAME_DIRECTION = 1e-7
 _AIM, _ACCEPTED, _ACCURACY = 1 / 4, 1 / 2, 1 / 16  # Shares of `tol`: of φ above the level, and of its error.
 
 
 def suits_sections(view: View) -> bool:
     geometry = view.geometry
-    fewest = _FEWEST_AXES if geometry.smooth else _FEWEST_POLYTOPE_AXES
-    return geometry.convex and geometry.rank >= fewest and (geometry.rank <= _MOST_AXES or not geometry.has_matrix)
+    fewest = tuning.FEWEST_SECTION_AXES if geometry.smooth else tuning.FEWEST_POLYTOPE_SECTION_AXES
+    return (
+        geometry.convex
+        and geometry.rank >= fewest
+        and (geometry.rank <= tuning.MOST_SECTION_AXES or not geometry.has_matrix)
+    )
 
 
 class _Section(Cuts):
@@ -111,7 +113,7 @@ class _End:
     def locate(self) -> np.ndarray | None:
         """A point that attains the bound, and at which the local search finds H within the tolerance of the level."""
         centre, inside, newton = exactly(self.view.mu).dot(exactly(self.v)), 0.0, math.inf
-        for _ in range(_MOST_SECTIONS):
+        for _ in range(tuning.MOST_SECTIONS):
             tick()
             bundle, s = self._minimise(), self.s
             value, slope = bundle.level, float(bundle.weights @ bundle.cuts.directions[bundle.support] @ self.normal)

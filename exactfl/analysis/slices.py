@@ -9,14 +9,12 @@ import numpy as np
 
 from exactfl.analysis import pool
 from exactfl.certificate.rules.cuts import enclosed_cuts
+from exactfl.runtime import tuning
 from exactfl.solver.options import Options
 from exactfl.solver.run import Run
 
 if TYPE_CHECKING:
     from exactfl.result import Result
-
-_PROBES_PER_SIDE = 12
-_KEPT_PER_PROBE = 6
 
 
 @np.errstate(all="ignore")
@@ -30,11 +28,11 @@ def sampled_objective(result: Result, pair: list[int], xs: np.ndarray, ys: np.nd
         if not len(directions):
             return values
         starts = pool.as_starts(geometry, directions)
-        for probe in product(*(np.linspace(axis[0], axis[-1], _PROBES_PER_SIDE) for axis in (xs, ys))):
+        for probe in product(*(np.linspace(axis[0], axis[-1], tuning.PROBES_PER_SIDE) for axis in (xs, ys))):
             mu = result.mu.copy()
             mu[pair] = probe
             found = pool.search_at(run, run.view(mu), minimum.value, starts, widely=True).directions
-            directions = np.vstack([directions, found[:_KEPT_PER_PROBE]])
+            directions = np.vstack([directions, found[: tuning.KEPT_PER_PROBE]])
     slopes, heights, gauges = enclosed_cuts(view, directions)
     across, up = xs - result.mu[pair[0]], (ys - result.mu[pair[1]])[:, None]
     cuts = np.column_stack([heights, slopes.high[:, pair]]) / gauges[:, None]

@@ -21,6 +21,7 @@ from exactfl.certificate.rules.constraints import violation
 from exactfl.certificate.rules.cuts import enclosed_cuts, highest_cuts
 from exactfl.certificate.rules.nearby import distances_up
 from exactfl.numerics.rationals import floats, rational, round_down, round_up
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import deadline
 from exactfl.runtime.status import Statistics, Status
 from exactfl.solver import scales
@@ -31,9 +32,6 @@ from exactfl.solver.outcome import worst_direction
 from exactfl.solver.run import Run
 from exactfl.storage.certificate import Certificate
 from exactfl.storage.spool import Shelf
-
-_RECENT = 12  # How many of the latest worst directions the next search starts from.
-_FIRST_SHARE_SECONDS = 0.05
 
 
 class Outcome(NamedTuple):
@@ -101,7 +99,9 @@ class _Stack:
 
     def _remember(self, point: Point) -> None:
         if self.run.geometry.convex and len(point.lower.directions):
-            self.recent = np.vstack([self.run.geometry.normalised_of(point.lower.directions), self.recent])[:_RECENT]
+            self.recent = np.vstack([self.run.geometry.normalised_of(point.lower.directions), self.recent])[
+                : tuning.RECENT_DIRECTIONS
+            ]
 
     def _search_reference(self) -> None:
         """The solve's own claim stays as it is."""
@@ -137,7 +137,7 @@ class _Stack:
 
     def tighten(self) -> None:
         """Points share the time, so that a hard one starves no other. What is left goes to those that ran out."""
-        clock, least = self.run.deadline, _FIRST_SHARE_SECONDS
+        clock, least = self.run.deadline, tuning.FIRST_SHARE_SECONDS
         self._search_reference()
         waiting = list(range(1, len(self.points)))
         while waiting:

@@ -6,8 +6,8 @@ import highspy
 import numpy as np
 
 from exactfl.backends.program import MasterProgram
+from exactfl.runtime import tuning
 
-_FEWEST_WARM_ROWS = 16
 _OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "solver": "simplex",
@@ -55,7 +55,7 @@ class Highs:
             model.changeColCost(width, 1.0),
             model.addRows(count, np.full(count, -np.inf), -heights, *entries),
         ]
-        if len(likely) >= _FEWEST_WARM_ROWS:
+        if len(likely) >= tuning.FEWEST_WARM_ROWS:
             model.setBasis(_basis(count, width + 1, likely))
         codes.append(run_alone(model))
         if highspy.HighsStatus.kError in codes or model.getModelStatus() != highspy.HighsModelStatus.kOptimal:

@@ -98,7 +98,7 @@ WILD_EXPONENT = 4  # A block this many powers of two above the unit is shrunk.
 ADMISSION_COST = 20.0  # Each free block in a core is a branch, so kept ones are preferred.
 ROWS_PER_CORNER = 3  # Of a working set of vertices, for each block that a basis can hold.
 
-# Which wide search runs. With fewer blocks than these, iterated local search is as good, and the rest need no compiling.
+# Which wide search runs. With fewer blocks than these, iterated local search is as good, and saves compiling.
 FEWEST_SWAP_BLOCKS, SWAP_BLOCKS_PER_COORDINATE = 28, 3
 FEWEST_REFLECTED_BLOCKS, MOST_REFLECTED_BLOCKS = 13, 4000
 MOST_VERTICES_PER_AXIS = 8
@@ -143,6 +143,78 @@ REMEMBERED_MARKS = 128  # The handovers that a later cell may refer to.
 HANDOVER_DOUBT, HANDOVER_WIDTH = 0.7, 2.0**-5
 DOUBT_GROWTH = 0.3  # More is allowed in narrower cells, since blocks that tie never leave doubt.
 HINT_ENTRIES = 1 << 22  # Of the directions that one search hands to the next, in the data's own dimension.
+
+# Choosing a kind of tree.
+# The least K at which cells win, in 1, 2, … dimensions. Up to 8 these are measured crossovers, and then extrapolated.
+CELLS_FROM = {
+    ("median", "polytope"): (20, 40, 44, 48, 50, 52, 58, 68, 80, 96, 116),
+    ("median", "ellipsoid"): (20, 40, 44, 48, 52, 60, 74, 90, 110, 135),
+    ("smooth", "polytope"): (12, 18, 24, 26, 28, 31, 37, 44, 52, 62),
+    ("smooth", "ellipsoid"): (12, 18, 24, 27, 32, 38, 45, 54, 64),
+}
+FEWEST_RELAXED_BLOCKS = 21  # With fewer, enumeration takes milliseconds.
+MOST_RELAXED_BLOCKS = 512  # With more, one node outlasts a task.
+MOST_NARROW_RELAXED_BLOCKS = 100
+FIRST_TRIAL = 2e8  # A sample costs about a twentieth of this.
+TRIAL_DOUBT = 3  # A small sample of a lopsided tree usually falls short.
+SOONER_TRIAL = 6  # Enumeration is sampled earlier, since it needs no more compiling.
+WALKERS, PROBE_BUDGET, PROBE_OVERHEAD = 8, 1e5, 1e5
+
+# Tasks and outside solvers.
+SUSPECT_CLIMB_WORK = 3e7
+LONG_ORACLE_SOLVE = 1e7  # Pivots times the entries that each touches.
+TASK_WINDOW = 44  # Tasks started ahead. Most are short, and they must keep the workers busy beside a long one.
+FEWEST_WARM_ROWS = 16
+PLANES_PER_PASS = 24  # How many planes are brought in between two passes over them all.
+
+# The batch search.
+BATCH_STEP_WORK = 1.5e5  # A batch is wide enough for a step to take about this long, which hides Python's share.
+NARROWEST_BATCH, WIDEST_BATCH = 16, 256
+FIRST_CLIMB_STEPS, MORE_CLIMB_STEPS, MOST_CLIMB_STEPS = 100, 25, 500  # In the first round, and in each later one.
+REHEATED = 0.45  # How far back in the annealing a known direction begins.
+BATCH_POLISH_SHARE = 0.3
+POOL_ENTRIES = 1 << 23
+CLIMB_STIFFNESS = 0.5  # The weight of S in the fit, against that of the blocks.
+LEAST_CLIMB_MASS = 0.05  # A longer block counts as this long, so that a climb leaves it well clear of the threshold.
+FIRST_LENGTH, SETTLING_LENGTH = 4.5, 0.1  # Of a step, about how far it would lift a quarter of the blocks.
+LEAN = 0.7  # How far a quarter of the starts lean towards a block, or away from it.
+SETTLING_SHARE = 0.2  # The share of the steps that follow the annealing.
+BATCH_STEP_SIZE = 3.0  # A cut alone would move the point by about this many times the level that is left.
+BALANCING_STEPS = 200
+MOST_DESCENT_CUTS, MOST_DESCENT_SUPPORT = 2048, 256
+WEISZFELD_STEPS = 40
+INLIER_DISTANCE = 1.5  # Times the median distance.
+MOST_SWAP_BLOCKS = 600  # Beyond it the start of one walk, in time K³, outlasts a slice of work.
+MOST_SWAP_PEAKS = 400
+SWAPS_PER_BLOCK = 4  # The length of one walk.
+SWAP_POLISH_SHARE = 0.2
+
+# Spectral proofs.
+SPECTRAL_ROOT_STAGES = ((1, 0.3), (6, 0.2), (12, 0.1), (16, 0.04))  # Steps and smoothing.
+SPECTRAL_STEPS, SPECTRAL_SMOOTHING = 18, 0.04
+FAR_LENGTH = 2.0  # Times the length that t blocks exceed.
+FREE_FAR_LOGIT, KEPT_FAR_LOGIT = -5.0, 0.0
+LEAST_FREE_MASS = 0.125  # A block that is farther gets no weight until it is kept.
+
+# Ranges, audits and slices.
+FEWEST_SECTION_AXES, FEWEST_POLYTOPE_SECTION_AXES = 4, 8  # With fewer, cutting planes in rationals are quick.
+MOST_SECTION_AXES = 100  # Past this, stating v in a matrix's coefficients is a long step that cannot be stopped.
+MOST_SECTIONS = 60
+RANGE_BATCH = 128  # Cuts whose rationals are made between looks at the clock.
+PIVOT_SECONDS = 1.5e-9  # About the most that an exact pivot takes, over the fourth power of the rank.
+PRODUCT_SECONDS = 2e-9  # Likewise for one product of a block's entry with a direction's.
+BRIEF_SECONDS, BRIEF_ENTRIES = 0.03, 1 << 13  # Within both, a bound is proved whatever the clock says.
+RECENT_DIRECTIONS = 12  # How many of the latest worst directions the next search starts from.
+FIRST_SHARE_SECONDS = 0.05
+PROBES_PER_SIDE = 12
+KEPT_PER_PROBE = 6
+
+# The semidefinite search.
+COLD_PATIENCE = 6  # A node with no parent's point takes this many times the steps.
+NODE_RESTARTS, SLOWEST_PACE = 3, 0.05
+LONGEST_WEIGHT_MOVE = 0.3  # A typical weight's first step, relative to the weight.
+SHORTEST_ROW = 0.5  # The least length that a row is divided by, relative to the median.
+SPRINKLE = 1e-3  # Every block gets some weight, since a child may have dropped all that had any.
 
 
 class Tuning(NamedTuple):

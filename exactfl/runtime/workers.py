@@ -11,10 +11,10 @@ from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 from exactfl.errors import InvalidArgument
+from exactfl.runtime import tuning
 
 Value = TypeVar("Value")
 MAX_THREADS = 1024
-_WINDOW = 44  # Tasks started ahead. Most are short, and they must keep the workers busy beside a long one.
 
 
 def available_cores() -> int:
@@ -47,7 +47,7 @@ class Workers:
             raise InvalidArgument(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
         self.threads = available_cores() if threads is None else int(threads)
         self.executor = executor
-        self.window = _WINDOW + 2 * self.threads
+        self.window = tuning.TASK_WINDOW + 2 * self.threads
         self.group = 6 if executor else 1  # Tasks per call.
         self.worthwhile = 1e8 if executor else 1e6  # Nanoseconds of work before sharing it pays.
         self._pool: ThreadPoolExecutor | None = None

@@ -8,12 +8,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from exactfl.certificate.format.opcodes import CELLS, DROPPED, FREE, SUBSETS
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
 from exactfl.search.queue import BranchAndBound
 from exactfl.search.subsets.exact import ExactSearch
 from exactfl.search.tasks import Prover, TaskResult
-
-_WALKERS, _PROBE_BUDGET, _PROBE_OVERHEAD = 8, 1e5, 1e5
 
 
 def _log_sizes(kind: int, nodes: np.ndarray, trim: int) -> np.ndarray:
@@ -41,8 +40,8 @@ def _sampled_work(
         before = total
         scores = np.concatenate([np.log(weight) + _log_sizes(kind, nodes, trim) for kind, nodes, weight in groups])
         chances = np.exp(scores - scores.max())
-        chances *= _WALKERS / chances.sum()
-        chosen = np.unique(np.searchsorted(np.cumsum(chances), (np.arange(_WALKERS) + rng.random()) * (1 - 1e-9)))
+        chances *= tuning.WALKERS / chances.sum()
+        chosen = np.unique(np.searchsorted(np.cumsum(chances), (np.arange(tuning.WALKERS) + rng.random()) * (1 - 1e-9)))
         ends = np.cumsum([len(group[1]) for group in groups])
         sampled, groups = groups, []
         for index, owner in zip(chosen, np.searchsorted(ends, chosen, side="right"), strict=True):
@@ -50,7 +49,7 @@ def _sampled_work(
             weight /= min(chances[index], 1.0)
             tick()
             done = prove(kind, nodes[[index - ends[owner]]])
-            total, spent = total + weight * done.work, spent + done.work + _PROBE_OVERHEAD
+            total, spent = total + weight * done.work, spent + done.work + tuning.PROBE_OVERHEAD
             if done.checked:
                 opened = done.checked.opened
                 groups += [(CELLS, opened.cells, weight), (SUBSETS, opened.subsets, weight)]
@@ -63,8 +62,8 @@ def _probe(prover: Prover, exact_only: bool) -> Callable[[int, np.ndarray], Task
     exact.must_separate = exact_only
 
     def prove(kind: int, node: np.ndarray) -> TaskResult:
-        done = None if exact_only else prover.prove(kind, node, _PROBE_BUDGET)
-        return exact.prove(node, _PROBE_BUDGET) if done is None or done.stuck else done
+        done = None if exact_only else prover.prove(kind, node, tuning.PROBE_BUDGET)
+        return exact.prove(node, tuning.PROBE_BUDGET) if done is None or done.stuck else done
 
     return prove
 

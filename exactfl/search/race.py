@@ -12,15 +12,12 @@ from collections.abc import Callable
 import numpy as np
 
 from exactfl.certificate.tree.nodes import OpenNodes
+from exactfl.runtime import tuning
 from exactfl.runtime.workers import Workers
 from exactfl.search.forecast import whole_work
 from exactfl.search.queue import BranchAndBound
 from exactfl.search.tasks import Prover
 from exactfl.storage.hints import Unfinished
-
-FIRST_TRIAL = 2e8  # A sample costs about a twentieth of this.
-_DOUBT = 3  # A small sample of a lopsided tree usually falls short.
-_SOONER = 6  # Enumeration is sampled earlier, since it needs no more compiling.
 
 
 class RacedSearch(BranchAndBound):
@@ -31,7 +28,7 @@ class RacedSearch(BranchAndBound):
     ) -> None:
         super().__init__(make_prover(relaxed), workers, known)
         self.relaxed, self._make_prover = relaxed, make_prover
-        self._began, self._trial_after = 0.0, FIRST_TRIAL / (_SOONER if relaxed else 1)
+        self._began, self._trial_after = 0.0, tuning.FIRST_TRIAL / (tuning.SOONER_TRIAL if relaxed else 1)
 
     def resume(self, saved: Unfinished, nodes: OpenNodes) -> None:
         super().resume(saved, nodes)
@@ -43,7 +40,7 @@ class RacedSearch(BranchAndBound):
         spent = self.work - self._began
         if spent > self._trial_after and not (self.violations or self.exact_only):
             self._trial_after, rival = 2 * spent, self._make_prover(not self.relaxed)
-            if whole_work(rival, spent / _DOUBT) < spent / _DOUBT:
+            if whole_work(rival, spent / tuning.TRIAL_DOUBT) < spent / tuning.TRIAL_DOUBT:
                 self.pause()
                 self.prover, self.relaxed, self._began = rival, not self.relaxed, self.work
                 self._begin(rival.root)

@@ -15,6 +15,7 @@ from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.certificate.tree.nodes import CheckedChunk, check_chunk
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational
+from exactfl.runtime import tuning
 from exactfl.runtime.tuning import MOST_SUSPECTS
 from exactfl.search.cells.anchors import anchors_for
 from exactfl.search.cells.frames import opposed_blocks, policy_for
@@ -28,7 +29,6 @@ from exactfl.search.wide import search_widely
 from exactfl.search.writer import NODES, OPENED, Page
 
 _CLEARLY = 1 + 2.0**-44
-_CLIMB_BUDGET = 3e7
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Prover:
         return Violation(value, list(self.scaled.as_hints(directions[np.argsort(-values)[: violated.sum()]])))
 
     def climb_from(self, suspects: np.ndarray) -> Violation | None:
-        found = local_maxima(self.scaled.arrays, suspects, budget=_CLIMB_BUDGET)
+        found = local_maxima(self.scaled.arrays, suspects, budget=tuning.SUSPECT_CLIMB_WORK)
         return self._violation(found.directions, found.values)
 
     def checked(self, kind: int, nodes: np.ndarray, words: np.ndarray, work: float, visited: int) -> TaskResult:

@@ -8,17 +8,19 @@ from typing import TypeVar
 
 import numpy as np
 
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
 from exactfl.search.oracles.base import HALT, Arrays
 
 Value = TypeVar("Value")
-_LONG_SOLVE = 1e7  # Pivots times the entries that each touches.
 _POLL_SECONDS = 0.01
 
 
 def watched(call: Callable[[], Value], arrays: Arrays, oracle_workspace: np.ndarray) -> Value:
     """On a large problem the kernel runs in another thread, and this one tells it to halt if the work is called off."""
-    if (arrays.K - 2 * arrays.trim + min(arrays.rank, arrays.K)) * (arrays.state_size + arrays.rows.size) < _LONG_SOLVE:
+    if (arrays.K - 2 * arrays.trim + min(arrays.rank, arrays.K)) * (
+        arrays.state_size + arrays.rows.size
+    ) < tuning.LONG_ORACLE_SOLVE:
         return call()
     with ThreadPoolExecutor(1, "exactfl") as pool:
         try:

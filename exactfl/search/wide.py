@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.runtime import tuning
-from exactfl.search.batch.swaps import MOST_SWAP_BLOCKS, swap_search
+from exactfl.search.batch.swaps import swap_search
 from exactfl.search.local.iterated import Maxima, iterated_search, local_maxima
 from exactfl.search.local.reflections import reflection_search
 from exactfl.search.oracles.base import Arrays
@@ -13,7 +13,7 @@ from exactfl.search.oracles.ellipsoid import EllipsoidArrays
 
 
 def swaps_suit(K: int, width: int) -> bool:
-    return tuning.FEWEST_SWAP_BLOCKS <= K <= min(MOST_SWAP_BLOCKS, tuning.SWAP_BLOCKS_PER_COORDINATE * width)
+    return tuning.FEWEST_SWAP_BLOCKS <= K <= min(tuning.MOST_SWAP_BLOCKS, tuning.SWAP_BLOCKS_PER_COORDINATE * width)
 
 
 def swaps_win(arrays: Arrays) -> bool:

@@ -138,7 +138,8 @@ class SymmetricSet:
         if self.description.is_ball or (self.description.is_identity and (self.description.bounds == 1).all()):
             return f"{name}.{self._form.standard}({self.d})"
         flat = f", rank {self.rank}" if self.rank < self.d else ""
-        return f"{name}({self._form.kind} {len(matrix)}×{self.d}{flat})"
+        rows, columns = (self.d, len(matrix)) if self._form.kind == "factor" else (len(matrix), self.d)  # As given.
+        return f"{name}({self._form.kind} {rows}×{columns}{flat})"
 
     def _define(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from exactfl.runtime import tuning
 from exactfl.runtime.tuning import SLICE
 from exactfl.runtime.workers import Job, Workers
 from exactfl.search.batch.climb import Climber
@@ -12,13 +13,6 @@ from exactfl.search.local.iterated import Maxima, local_maxima
 from exactfl.search.oracles.base import Arrays
 from exactfl.search.scaled import ScaledProblem
 from exactfl.search.wide import swaps_win
-
-_STEP_WORK = 1.5e5  # A batch is wide enough for a step to take about this long, which hides Python's share.
-_NARROWEST, _WIDEST = 16, 256
-_FIRST_STEPS, _MORE_STEPS, _MOST_STEPS = 100, 25, 500  # Of a climb, in the first round and in each later one.
-_REHEATED = 0.45  # How far back in the annealing a known direction begins.
-_POLISH_SHARE = 0.3
-_POOL_ENTRIES = 1 << 23
 
 
 def scored(arrays: Arrays, directions: np.ndarray) -> Maxima:
@@ -41,7 +35,9 @@ def _annealed(
     climber: Climber, arrays: Arrays, starts: np.ndarray, shift: np.ndarray, steps: int, fresh: float
 ) -> Maxima:
     work = climber.step_work * steps * len(starts)
-    found = _polished(arrays, scored(arrays, climber.anneal(starts, shift, steps, fresh)), _POLISH_SHARE * work)
+    found = _polished(
+        arrays, scored(arrays, climber.anneal(starts, shift, steps, fresh)), tuning.BATCH_POLISH_SHARE * work
+    )
     return found._replace(work=found.work + work)
 
 
@@ -68,7 +64,9 @@ class Pool:
         values = np.append(self.values(shift), found.values[usable])
         order = np.argsort(-values)
         fingerprints = (directions @ np.cos(np.arange(1.0, len(shift) + 1) ** 2) + values)[order].round(8)
-        kept = order[np.sort(np.unique(fingerprints, return_index=True)[1])[: _POOL_ENTRIES // max(len(shift), 512)]]
+        kept = order[
+            np.sort(np.unique(fingerprints, return_index=True)[1])[: tuning.POOL_ENTRIES // max(len(shift), 512)]
+        ]
         self.directions, self.heights = directions[kept], (values - directions @ shift)[kept]
 
 
@@ -78,7 +76,9 @@ class Ascent:
     def __init__(self, scaled: ScaledProblem, span: np.ndarray | None, centre: np.ndarray, workers: Workers) -> None:
         self.scaled, self.centre, self.workers = scaled, centre, workers
         self.climber, self.pool = Climber(scaled.moved(centre), span), Pool(scaled.width)
-        self.batch = int(np.clip(_STEP_WORK / self.climber.step_work, _NARROWEST, _WIDEST))
+        self.batch = int(
+            np.clip(tuning.BATCH_STEP_WORK / self.climber.step_work, tuning.NARROWEST_BATCH, tuning.WIDEST_BATCH)
+        )
         self.work = 0.0
 
     def add(self, directions: np.ndarray, shift: np.ndarray) -> None:
@@ -86,11 +86,16 @@ class Ascent:
         self.pool.add(scored(self.scaled.moved(shift), directions), shift)
 
     def glance(self, shift: np.ndarray) -> None:
-        self._search(shift, 0, 1, _FIRST_STEPS // 2)
+        self._search(shift, 0, 1, tuning.FIRST_CLIMB_STEPS // 2)
 
     def climb_round(self, shift: np.ndarray, number: int) -> None:
         """Later rounds have more batches, and anneal more slowly."""
-        self._search(shift, number, 2 if number < 3 else 4, min(_FIRST_STEPS + _MORE_STEPS * number, _MOST_STEPS))
+        self._search(
+            shift,
+            number,
+            2 if number < 3 else 4,
+            min(tuning.FIRST_CLIMB_STEPS + tuning.MORE_CLIMB_STEPS * number, tuning.MOST_CLIMB_STEPS),
+        )
 
     def _search(self, shift: np.ndarray, seed: int, batches: int, steps: int) -> None:
         """Climb some batches from random directions. Of several, one begins at the highest that are known instead."""
@@ -99,7 +104,7 @@ class Ascent:
         jobs: list[Job[Maxima]] = []
         for number in range(batches):
             again = number == 1 and len(known)
-            starts, fresh = (known, _REHEATED) if again else (self.climber.random(self.batch, rng), 1.0)
+            starts, fresh = (known, tuning.REHEATED) if again else (self.climber.random(self.batch, rng), 1.0)
             jobs.append(self.workers.submit(_annealed, self.climber, arrays, starts, shift - self.centre, steps, fresh))
         if swaps_win(arrays):
             floor, budget = 0.95 * self.pool.level(shift), min(self.climber.step_work * steps * self.batch, 2 * SLICE)

@@ -11,17 +11,13 @@ from __future__ import annotations
 import numpy as np
 
 from exactfl.certificate.geometry.base import EUCLIDEAN, MAX, SUM
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
 from exactfl.search.batch.steps import reflect_blocks, reflect_set
 from exactfl.search.batch.swaps import towards_far_blocks
 from exactfl.search.oracles.base import Arrays
 
 _DUAL_ORDERS = {SUM: np.inf, EUCLIDEAN: 2, MAX: 1}
-_STIFFNESS = 0.5  # The weight of S in the fit, against that of the blocks.
-_LEAST_MASS = 0.05  # A longer block counts as this long, so that a climb leaves it well clear of the threshold.
-_FIRST_LENGTH, _SETTLING_LENGTH = 4.5, 0.1  # Of a step, about how far it would lift a quarter of the blocks.
-_LEAN = 0.7  # How far a quarter of the starts lean towards a block, or away from it.
-_SETTLING = 0.2  # The share of the steps that follow the annealing.
 
 
 def _single(array: np.ndarray) -> np.ndarray:
@@ -42,7 +38,7 @@ class Climber:
         ordered = np.sort(lengths * arrays.columns[width + 2, :K])
         typical = min(max(ordered[K // 2], ordered[-1 - self.trim] / 4), lengths.max()) or 1.0
         shrink = np.minimum(typical / np.maximum(lengths, 1e-300), 1.0)
-        rows, self._mass = rows * shrink[:, None], _single(np.maximum(mass * shrink, _LEAST_MASS))
+        rows, self._mass = rows * shrink[:, None], _single(np.maximum(mass * shrink, tuning.LEAST_CLIMB_MASS))
         # A point moves by `axes`·x. In these coordinates, and a direction's products with the axes, S is roundish.
         self.axes = span if self._facets is None else np.linalg.qr(facets).R.T
         self._whitener = None if self._facets is None or self.axes is None else np.linalg.pinv(self.axes)
@@ -50,7 +46,7 @@ class Climber:
         sample = self.random(16, np.random.default_rng(0), leans=False)
         self._unit = float(np.sqrt(np.mean((sample @ rows.T) ** 2))) or 1.0
         rows /= self._unit
-        stiffness = _STIFFNESS * K / np.mean(np.sum(self._products(sample) ** 2, axis=1))
+        stiffness = tuning.CLIMB_STIFFNESS * K / np.mean(np.sum(self._products(sample) ** 2, axis=1))
         metric = rows.T @ rows + stiffness * (np.eye(width) if self._facets is None else facets.T @ facets)
         inverse = np.linalg.inv(metric)
         self._columns, self._from_heights = _single(rows.T), _single(rows @ inverse)
@@ -63,7 +59,7 @@ class Climber:
         # The more blocks there are for each coordinate, the colder a climb must be before they stop changing sides.
         freedom = min(width / K, 1.0)
         self._last_length, self._last_heat = max(0.6 * freedom**1.4, 0.03), max(freedom**2, 0.2)
-        self._settling_length = min(self._last_length, _SETTLING_LENGTH)
+        self._settling_length = min(self._last_length, tuning.SETTLING_LENGTH)
 
     def _products(self, directions: np.ndarray) -> np.ndarray:
         return directions if self._facets is None else directions @ self._facets.T
@@ -72,7 +68,9 @@ class Climber:
         """Directions on the boundary of S, or for facets a little beyond, where a fair share of them are broken."""
         directions = rng.standard_normal((count, self.width))
         if (leaning := count // 4) and leans:
-            directions[:leaning] += _LEAN * np.sqrt(self.width) * towards_far_blocks(self._round_rows, leaning, rng)
+            directions[:leaning] += (
+                tuning.LEAN * np.sqrt(self.width) * towards_far_blocks(self._round_rows, leaning, rng)
+            )
         if self._whitener is not None:
             directions = directions @ self._whitener
         products = self._products(directions)
@@ -87,9 +85,9 @@ class Climber:
 
     def anneal(self, starts: np.ndarray, shift: np.ndarray, steps: int, fresh: float = 1.0) -> np.ndarray:
         """Climb at the point moved by `shift`. The less `fresh`, the later in the annealing it begins."""
-        count = int(steps * (1 - _SETTLING))
+        count = int(steps * (1 - tuning.SETTLING_SHARE))
         left = np.linspace(fresh, 0.0, count)
-        lengths = self._last_length * (_FIRST_LENGTH / self._last_length) ** left
+        lengths = self._last_length * (tuning.FIRST_LENGTH / self._last_length) ** left
         settling = [(self._settling_length, 0.0)] * (steps - count)
         return self._run(starts, shift, [*zip(lengths, self._last_heat ** (1 - left), strict=True), *settling], None)
 

@@ -11,15 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import nnls
 
+from exactfl.runtime import tuning
 from exactfl.runtime.workers import Workers
 from exactfl.search.batch.ascent import Ascent, scored
 from exactfl.search.batch.centres import centres
 from exactfl.search.scaled import ScaledProblem
 
-_STEP_SIZE = 3.0  # A cut alone would move the point by about this many times the level that is left.
 _FARTHEST_START = 4.0  # Times the length that t blocks exceed. No minimiser is farther.
-_BALANCING_STEPS = 200
-_MOST_CUTS, _MOST_SUPPORT = 2048, 256
 
 
 def _price(slopes: np.ndarray, values: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
@@ -84,19 +82,23 @@ class BatchDescent:
 
     def _step(self, point: np.ndarray) -> None:
         pool, climber = self.ascent.pool, self.ascent.climber
-        cuts = pool.highest(point, min(8 * self._most_directions, _MOST_CUTS))
+        cuts = pool.highest(point, min(8 * self._most_directions, tuning.MOST_DESCENT_CUTS))
         directions, values = pool.directions[cuts], pool.values(point)[cuts]
         slopes = directions if climber.axes is None else directions @ climber.axes
-        size = _STEP_SIZE / (np.mean(np.sum(slopes**2, axis=1)) + 1e-300)
+        size = tuning.BATCH_STEP_SIZE / (np.mean(np.sum(slopes**2, axis=1)) + 1e-300)
         move, weights = _price(slopes, values, size)
         self._trial = point + (move if climber.axes is None else climber.axes @ move)
         self.ascent.work += slopes.size * np.count_nonzero(weights) / 2
 
-        support = np.argsort(-weights)[: min(np.count_nonzero(weights), self._most_directions, _MOST_SUPPORT)]
+        support = np.argsort(-weights)[
+            : min(np.count_nonzero(weights), self._most_directions, tuning.MOST_DESCENT_SUPPORT)
+        ]
         shares = weights[support] / weights[support].sum()
         self._offer(shares[:, None] * directions[support])
-        together = climber.balance(directions[support], self._trial - self.ascent.centre, _BALANCING_STEPS, shares)
-        self.ascent.work += _BALANCING_STEPS * len(support) * climber.step_work
+        together = climber.balance(
+            directions[support], self._trial - self.ascent.centre, tuning.BALANCING_STEPS, shares
+        )
+        self.ascent.work += tuning.BALANCING_STEPS * len(support) * climber.step_work
         self._offer(shares[:, None] * together)
         self.ascent.add(together, point)
 

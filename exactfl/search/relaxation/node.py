@@ -11,14 +11,13 @@ from exactfl.certificate.format.opcodes import FREE, KEPT
 from exactfl.certificate.geometry.base import EUCLIDEAN, SUM
 from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.spectral import SMALLEST, Witness
+from exactfl.runtime import tuning
 from exactfl.runtime.deadline import tick
 from exactfl.search.relaxation.quadratic import Quadratic
 from exactfl.search.relaxation.shapes import Ball, Facets, Radius, Shape, Vertices
 from exactfl.search.scaled import NUMPY_ORDERS
 
-_FAR = 2.0  # Times the length that t blocks exceed.
 _LEAST_MASS = 2.0**-40  # A block that is farther still gets no weight.
-_FREE_FAR_LOGIT, _KEPT_FAR_LOGIT = -5.0, 0.0
 _LARGEST_PARAMETER = 30.0
 _LEAST_SPLIT = 1e-7  # Of the constant. The checker divides by it.
 _INFEASIBLE = 1e3  # Above any log r².
@@ -42,8 +41,8 @@ class Relaxation:
             exponents + np.log2(np.linalg.norm(normalised.high, NUMPY_ORDERS[order], axis=1)), nan=np.inf
         )
         typical = np.clip(np.sort(sizes)[-1 - self.trim], -5000, 5000)
-        self.unit, self.far = int(typical), sizes > typical + np.log2(_FAR)
-        self.mass = np.where(self.far, np.exp2(typical - sizes) * _FAR, 1.0)
+        self.unit, self.far = int(typical), sizes > typical + np.log2(tuning.FAR_LENGTH)
+        self.mass = np.where(self.far, np.exp2(typical - sizes) * tuning.FAR_LENGTH, 1.0)
         self.mass[self.mass < _LEAST_MASS] = 0.0
         rows = self.mass[:, None] * np.ldexp(normalised.high, (exponents - self.unit)[:, None])
         rows[self.mass == 0] = 0.0
@@ -56,7 +55,7 @@ class Relaxation:
 
     def _cold_start(self, marks: np.ndarray) -> np.ndarray:
         """Equal weights, but next to none on far blocks, and the largest equal multipliers that leave room."""
-        logits = np.where(self.far, np.where(marks == KEPT, _KEPT_FAR_LOGIT, _FREE_FAR_LOGIT), 0.0)
+        logits = np.where(self.far, np.where(marks == KEPT, tuning.KEPT_FAR_LOGIT, tuning.FREE_FAR_LOGIT), 0.0)
         parameters = np.concatenate([logits, np.ones(self.K), np.zeros(self.shape.parameters)])
         a = self._quadratic(parameters, marks).a
         # With λ equal to the near blocks' weight, the constant is about that weight times their number in any choice.
@@ -69,7 +68,7 @@ class Relaxation:
     def for_child(self, parameters: np.ndarray, block: int) -> np.ndarray:
         """A far block is of use only once it is kept."""
         parameters = parameters.copy()
-        parameters[block] = _KEPT_FAR_LOGIT if self.far[block] else parameters[block]
+        parameters[block] = tuning.KEPT_FAR_LOGIT if self.far[block] else parameters[block]
         return parameters
 
     def _radius(self, parameters: np.ndarray, marks: np.ndarray, smoothing: float) -> tuple[Radius, Quadratic] | None:

@@ -18,10 +18,10 @@ from scipy.special import expit
 
 from exactfl.certificate.format.opcodes import DROPPED, FREE, KEPT
 from exactfl.certificate.rules.spectral import lightest_choice
+from exactfl.runtime import tuning
 
 _CAP_SLACK = 1e-8
 _WIDEST_SHIFT = 80.0
-_LEAST_FREE_MASS = 0.125  # A block that is farther gets no weight until it is kept.
 _UNCAPPED_TOTAL = 0.5  # With one middle block there are no caps, and the weights are kept well below 1.
 
 
@@ -42,7 +42,7 @@ class Quadratic:
 
     def __init__(self, parameters: np.ndarray, mass: np.ndarray, marks: np.ndarray, trim: int) -> None:
         K, free = len(mass), marks == FREE
-        logits = np.where((marks == DROPPED) | (free & (mass < _LEAST_FREE_MASS)), -np.inf, parameters[:K])
+        logits = np.where((marks == DROPPED) | (free & (mass < tuning.LEAST_FREE_MASS)), -np.inf, parameters[:K])
         self.mass, self._lightest = mass, lightest_choice(expit(logits) * mass, marks, trim)
         for _ in range(4):  # Where masses differ, a shift can change which choice is the lightest.
             shift = _shift_to_caps(logits[self._lightest], mass[self._lightest], K - 2 * trim)

@@ -13,10 +13,9 @@ from exactfl.certificate.geometry.view import View
 from exactfl.certificate.rules.spectral import LEAF, SpectralTree, child, closes, root_marks
 from exactfl.errors import InvalidCertificate
 from exactfl.numerics.rationals import Rational, power_of_two, rational
+from exactfl.runtime import tuning
 from exactfl.search.relaxation.node import Relaxation, Solution
 
-_ROOT_STAGES = ((1, 0.3), (6, 0.2), (12, 0.1), (16, 0.04))  # Steps and smoothing.
-_STEPS, _SMOOTHING = 18, 0.04
 _SLACKS = (1e-6, 1e-3)  # For the checker's rounding. A claim has twice the slack that passed, for other machines.
 _MOST_ENTRIES = 1 << 22  # In all the witnesses.
 
@@ -36,10 +35,14 @@ class SpectralSearch:
     def __init__(self, view: View, nearby: SpectralSearch | None = None) -> None:
         """`nearby` is a search at another point of the same problem."""
         self.view, self._relaxation, self.work = view, Relaxation(view), 0.0
-        self._nodes, self._stages = [_Node(root_marks(view.K, view.trim))], list(_ROOT_STAGES)
+        self._nodes, self._stages = [_Node(root_marks(view.K, view.trim))], list(tuning.SPECTRAL_ROOT_STAGES)
         self._open = [(0.0, 0)]
         self._start: np.ndarray | None = None
-        if nearby and (earlier := nearby._nodes[0].solution) and len(nearby._stages) < len(_ROOT_STAGES) - 1:
+        if (
+            nearby
+            and (earlier := nearby._nodes[0].solution)
+            and len(nearby._stages) < len(tuning.SPECTRAL_ROOT_STAGES) - 1
+        ):
             self._start, self._stages = earlier.parameters, nearby._stages[:] or self._stages[-1:]
 
     @property
@@ -75,7 +78,12 @@ class SpectralSearch:
         block = node.solution.branch
         children = tuple(_Node(child(node.marks, block, mark, self.view.trim)) for mark in (KEPT, DROPPED))
         for new in children:
-            self._solve(new, self._relaxation.for_child(node.solution.parameters, block), _STEPS, _SMOOTHING)
+            self._solve(
+                new,
+                self._relaxation.for_child(node.solution.parameters, block),
+                tuning.SPECTRAL_STEPS,
+                tuning.SPECTRAL_SMOOTHING,
+            )
         heapq.heappop(self._open)
         self._nodes += children
         node.children = children

@@ -50,7 +50,7 @@ def project_on_caps(node: Node) -> None:
     """
     _lightest_choice(node)
     zero, one, cap, dual = splat(0.0), splat(1.0), splat(node.scalars[CAP]), splat(node.scalars[CAP_DUAL])
-    lag = splat(node.tuning.choice_lag)
+    lag = splat(node.fitted.choice_lag)
     inner_sum = inner_give = capped_light = capped_sum = capped_give = zero
     for j in range(0, node.listed, LANES):
         light, now = node.get(LIGHT, j), node.get(_IN_CHOICE, j)

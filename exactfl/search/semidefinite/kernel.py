@@ -20,6 +20,7 @@ from exactfl.certificate.tree.checker import TreeChecker
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import Pointer, pointer, shift
 from exactfl.numerics.singles import aligned
+from exactfl.runtime import tuning
 from exactfl.runtime.tuning import TUNING, Tuning
 from exactfl.search.semidefinite.branching import block_to_split
 from exactfl.search.semidefinite.caps import clip_to_caps
@@ -31,22 +32,20 @@ from exactfl.search.writer import NODES, OPENED, Page, Writer, exhausted, write
 
 _CLOSED, _OPEN, _DIVERGED = range(3)
 _NOISE_OFFSETS = 1021
-_COLD_PATIENCE = 6  # A node with no parent's point takes this many times the steps.
-_RESTARTS, _SLOWEST = 3, 0.05
 
 
 @step
 def _relax(witnesses: Witnesses, node: Node, blocks: Blocks, out: Writer, work: Pointer, patience: int) -> int:
     """Step towards the saddle point, until a witness closes the node or none seems likely."""
-    tuning, scalars = node.tuning, node.scalars
-    caution, least_doubt, hope = tuning.caution, np.inf, 0.0
-    for steps in range(int(patience * tuning.most_steps)):
+    fitted, scalars = node.fitted, node.scalars
+    caution, least_doubt, hope = fitted.caution, np.inf, 0.0
+    for steps in range(int(patience * fitted.most_steps)):
         doubt, value = differentiate(node), scalars[VALUE]
         work[0] += 150 + node.free * node.listed / (14 if node.middle == 1 else 10)
         if not (0.2 < scalars[TOTAL] < 5 and doubt < np.inf):
             return _DIVERGED
-        if doubt > tuning.relapse * least_doubt:
-            scalars[PACE], least_doubt = max(0.7 * scalars[PACE], _SLOWEST), doubt
+        if doubt > fitted.relapse * least_doubt:
+            scalars[PACE], least_doubt = max(0.7 * scalars[PACE], tuning.SLOWEST_PACE), doubt
         least_doubt = min(least_doubt, doubt)
         if value > caution * doubt:
             if node.middle > 1:
@@ -55,10 +54,10 @@ def _relax(witnesses: Witnesses, node: Node, blocks: Blocks, out: Writer, work: 
             work[0] += 700 + node.free**2 * (1 + node.free / 60)
             if scalars[VALUE] > 0 and write_witness(witnesses, node, blocks, out):
                 return _CLOSED
-            caution = value / doubt * tuning.caution_growth
-        elif steps >= patience * tuning.fewest_steps and value + hope < -tuning.despair * doubt:
+            caution = value / doubt * fitted.caution_growth
+        elif steps >= patience * fitted.fewest_steps and value + hope < -fitted.despair * doubt:
             break
-        hope = tuning.hope * move(node)
+        hope = fitted.hope * move(node)
     return _OPEN
 
 
@@ -75,15 +74,15 @@ def _close(
 ) -> bool:
     """Write a witness, or leave the children's starting point in the next state. Too long a step begins again."""
     own, following = pointer(states[depth]), pointer(states[depth + 1])
-    for restarts in range(_RESTARTS):
+    for restarts in range(tuning.NODE_RESTARTS):
         work[0] += 500 + 20 * node.listed
         resume(node, following if restarts else own, shift(noise, 37 * out.tally[NODES] % _NOISE_OFFSETS))
-        outcome = _relax(witnesses, node, blocks, out, work, _COLD_PATIENCE if restarts or not depth else 1)
+        outcome = _relax(witnesses, node, blocks, out, work, tuning.COLD_PATIENCE if restarts or not depth else 1)
         if outcome == _OPEN:
             save(node, following)
         if outcome != _DIVERGED:
             return outcome == _CLOSED
-        forget(following, blocks.K, max(0.4 * node.scalars[PACE], _SLOWEST))
+        forget(following, blocks.K, max(0.4 * node.scalars[PACE], tuning.SLOWEST_PACE))
     return False
 
 
@@ -100,7 +99,7 @@ def _search(
     noise: np.ndarray,
     scratch: np.ndarray,
     work: np.ndarray,
-    tuning: Tuning,
+    fitted: Tuning,
     words: np.ndarray,
     tally: np.ndarray,
     settings: tuple[int, float, int, bool],
@@ -108,7 +107,7 @@ def _search(
     blocks, out = open_blocks(twins, gram.trim, block_room), Writer(pointer(words), pointer(tally), *settings)
     witnesses, K = Witnesses(gram, workspace, pointer(lengths), pointer(scratch[0])), blocks.K
     split_blocks, split_marks = pointer(scratch[1]), pointer(scratch[2])
-    node = Node(pointer(table), table.shape[1], pointer(scratch[3]), pointer(states[-1]), 0, 0, 0, 0, tuning)
+    node = Node(pointer(table), table.shape[1], pointer(scratch[3]), pointer(states[-1]), 0, 0, 0, 0, fitted)
     forget(pointer(states[0]), K, 1.0)
     for root_marks in nodes:
         begin_node(blocks, root_marks)

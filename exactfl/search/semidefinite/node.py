@@ -16,6 +16,7 @@ from exactfl.certificate.rules.semidefinite import Gram
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import Pointer, shift
 from exactfl.numerics.singles import LANES, Singles, aligned, fma, load, root, splat, store, total
+from exactfl.runtime import tuning
 from exactfl.runtime.tuning import Tuning
 
 RANK = 8  # Each free block's sign is relaxed to a unit vector with this many coordinates. The first axis means kept.
@@ -30,9 +31,6 @@ MASS, WEIGHT_STEP, DEFICIT, MATRIX = range(IS_LISTED + 1, IS_LISTED + 5)
 COUNT_DUAL, COUNT_EXCESS, PUSH = 0, RANK, 2 * RANK
 CAP, CAP_DUAL, PACE, VALUE, TOTAL, MEAN_STIFFNESS, MEAN_SQUARED_WEIGHT, SCALARS = range(3 * RANK, 3 * RANK + 8)
 
-_LONGEST_MOVE = 0.3  # A typical weight's first step, relative to the weight.
-_SHORTEST = 0.5  # The least length that a row is divided by, relative to the median.
-
 
 class Node(NamedTuple):
     table: Pointer
@@ -43,7 +41,7 @@ class Node(NamedTuple):
     listed: int  # the blocks that are free or kept
     missing: int  # the free blocks that a choice keeps
     middle: int
-    tuning: Tuning
+    fitted: Tuning
 
     @step
     def get(self, row: int, column: int) -> Singles:
@@ -101,7 +99,7 @@ def _weight_steps(correlations: np.ndarray, form: np.ndarray, mass: np.ndarray) 
     steepest = np.linalg.eigvalsh(correlations / np.sqrt(np.outer(crowding, crowding)))[-1]
     slopes = form @ mass
     spread = np.median(np.abs(slopes - mass * (mass @ slopes) / (mass @ mass)))
-    return np.fmin(1 / (crowding * steepest), _LONGEST_MOVE * np.median(mass) / spread)
+    return np.fmin(1 / (crowding * steepest), tuning.LONGEST_WEIGHT_MOVE * np.median(mass) / spread)
 
 
 @np.errstate(all="ignore")
@@ -109,7 +107,7 @@ def first_table(gram: Gram) -> tuple[np.ndarray, np.ndarray]:
     """The table with the blocks in their own order, and the lengths that their rows were divided by."""
     K, centred = len(gram.mass), _centred_products(gram)
     lengths = np.sqrt(np.maximum(centred.diagonal(), 0.0))
-    lengths = np.maximum(lengths, (_SHORTEST * np.median(lengths / gram.mass) + 1e-6) * gram.mass)
+    lengths = np.maximum(lengths, (tuning.SHORTEST_ROW * np.median(lengths / gram.mass) + 1e-6) * gram.mass)
     correlations = np.clip(_finite(centred / np.outer(lengths, lengths)), -1.0, 1.0)
     np.fill_diagonal(correlations, 1.0)
     table = aligned(MATRIX + K + LANES, K)
@@ -148,7 +146,7 @@ def arrange(last: Node, blocks: Blocks) -> Node:
     """The node with the present marks. Its columns differ from the last node's by a few exchanges."""
     K, kept, listed = blocks.K, blocks.counts[KEPT], blocks.K - blocks.counts[DROPPED]
     free, missing = listed - kept, K - blocks.trim - kept
-    node = Node(last.table, last.stride, last.blocks, last.scalars, free, listed, missing, blocks.middle, last.tuning)
+    node = Node(last.table, last.stride, last.blocks, last.scalars, free, listed, missing, blocks.middle, last.fitted)
     _bring_forward(node, blocks, FREE, 0, free)
     _bring_forward(node, blocks, KEPT, free, listed)
     for i in range(node.stride):

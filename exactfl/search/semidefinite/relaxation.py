@@ -153,11 +153,11 @@ def differentiate(node: Node) -> float:
 def _move_weights(node: Node) -> float:
     """Climb F over the square of the weights' total, and scale the total back to 1. Returns about what F gains."""
     half, factor = splat(0.5), splat(1.0) / splat(node.scalars[TOTAL])
-    price, pace = splat(node.scalars[VALUE]) * factor, splat(node.tuning.weight_step * node.scalars[PACE])
+    price, pace = splat(node.scalars[VALUE]) * factor, splat(node.fitted.weight_step * node.scalars[PACE])
     for j in range(0, node.listed, LANES):
         kept = fma(half, node.get(VECTOR, j), half)
         slope = node.get(SLOPE, j) - price * node.get(MASS, j) * kept
-        length = node.get(IS_LISTED, j) * pace * node.get(WEIGHT_STEP, j) / (kept + splat(node.tuning.least_share))
+        length = node.get(IS_LISTED, j) * pace * node.get(WEIGHT_STEP, j) / (kept + splat(node.fitted.least_share))
         node.put(TARGET, j, factor * fma(length, slope, node.get(WEIGHT, j)))
         node.put(SPARE, j, length)
         node.put(SLOPE, j, slope)
@@ -174,24 +174,24 @@ def _move_weights(node: Node) -> float:
 @step
 def _move_vectors(node: Node) -> None:
     """Descend with momentum. The count is held by an augmented Lagrangian, whose penalty is scaled to the steps."""
-    tuning, scalars, lengths = node.tuning, node.scalars, splat(0.0)
-    least = tuning.mean_stiffness * scalars[MEAN_STIFFNESS] + tuning.least_stiffness * scalars[MEAN_SQUARED_WEIGHT]
+    fitted, scalars, lengths = node.fitted, node.scalars, splat(0.0)
+    least = fitted.mean_stiffness * scalars[MEAN_STIFFNESS] + fitted.least_stiffness * scalars[MEAN_SQUARED_WEIGHT]
     for j in range(0, node.free, LANES):
-        curvature = fma(splat(tuning.own_stiffness), node.get(FORCE, j), splat(least + 1e-12))
+        curvature = fma(splat(fitted.own_stiffness), node.get(FORCE, j), splat(least + 1e-12))
         node.put(SPARE, j, node.get(IS_FREE, j) * splat(scalars[PACE]) / curvature)
         lengths = lengths + node.get(SPARE, j)
-    penalty = np.float32(tuning.count_penalty) / total(lengths)
+    penalty = np.float32(fitted.count_penalty) / total(lengths)
     for j in range(0, node.free, LANES):
         for c in range(RANK):
             before = node.get(VECTOR + c, j)
             gradient = node.get(GRADIENT + c, j) + splat(penalty * scalars[COUNT_EXCESS + c])
-            coasting = fma(splat(tuning.momentum), node.get(LAST_MOVE + c, j), before)
+            coasting = fma(splat(fitted.momentum), node.get(LAST_MOVE + c, j), before)
             node.put(VECTOR + c, j, coasting - node.get(SPARE, j) * gradient)
             node.put(LAST_MOVE + c, j, before)
         node.normalise(j)
         for c in range(RANK):
             node.put(LAST_MOVE + c, j, node.get(VECTOR + c, j) - node.get(LAST_MOVE + c, j))
-    rate = np.float32(tuning.count_step) * scalars[PACE] / total(lengths)
+    rate = np.float32(fitted.count_step) * scalars[PACE] / total(lengths)
     for c in range(RANK):
         scalars[COUNT_DUAL + c] += rate * scalars[COUNT_EXCESS + c]
 

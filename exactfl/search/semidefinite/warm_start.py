@@ -7,6 +7,7 @@ import numpy as np
 from exactfl.numerics.compilation import step
 from exactfl.numerics.simd import Pointer
 from exactfl.numerics.singles import LANES, fma, load, splat, total
+from exactfl.runtime import tuning
 from exactfl.search.semidefinite.node import (
     CAP,
     IS_FREE,
@@ -23,8 +24,6 @@ from exactfl.search.semidefinite.node import (
     Node,
 )
 
-_SPRINKLE = 1e-3  # Every block gets some weight, since a child may have dropped all that had any.
-
 
 @step
 def save(node: Node, state: Pointer) -> None:
@@ -33,7 +32,7 @@ def save(node: Node, state: Pointer) -> None:
     for i in range(node.listed):
         for row in range(SAVED):
             state[SCALARS + node.blocks[i] * SAVED + row] = node.row(row)[i]
-    state[PACE] = min(state[PACE] * node.tuning.recovery, 1.0)
+    state[PACE] = min(state[PACE] * node.fitted.recovery, 1.0)
 
 
 @step
@@ -49,7 +48,7 @@ def _rescale_weights(node: Node) -> None:
     squares = sums = splat(0.0)
     for j in range(0, node.listed, LANES):
         squares = fma(node.get(MASS, j) * node.get(IS_LISTED, j), node.get(MASS, j), squares)
-    least = splat(_SPRINKLE / total(squares))
+    least = splat(tuning.SPRINKLE / total(squares))
     for j in range(0, node.listed, LANES):
         node.put(WEIGHT, j, fma(least, node.get(MASS, j), node.get(WEIGHT, j)) * node.get(IS_LISTED, j))
         sums = fma(node.get(WEIGHT, j) * node.get(MASS, j), node.get(VECTOR, j) + splat(1.0), sums)
@@ -73,7 +72,7 @@ def resume(node: Node, state: Pointer, noise: Pointer) -> None:
     for j in range(0, node.listed, LANES):
         free = node.get(IS_FREE, j)
         for c in range(RANK):
-            shaken = fma(splat(node.tuning.noise) * free, load(noise, c * node.stride + j), node.get(VECTOR + c, j))
+            shaken = fma(splat(node.fitted.noise) * free, load(noise, c * node.stride + j), node.get(VECTOR + c, j))
             node.put(VECTOR + c, j, shaken + (splat(1.0) - free if c == 0 else zero))
             node.put(LAST_MOVE + c, j, zero)
         node.normalise(j)

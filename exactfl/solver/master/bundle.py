@@ -76,7 +76,7 @@ class Bundle:
             tick()
             parts = np.array_split(waiting, 2) if each * (len(waiting) - 1) > tuning.LEAST_SHARED_SEARCH else [waiting]
             inline, call = (
-                len(parts) == 1 or SLICE < workers.worthwhile,
+                len(parts) == 1 or workers.worthwhile > SLICE,
                 partial(local_maxima, ascend=ascend, budget=SLICE),
             )
             jobs, waiting = [workers.submit(call, arrays, starts[part], inline=inline) for part in parts], waiting[:0]

@@ -1,7 +1,7 @@
 """The nearest point to 0 of a polyhedron, by Goldfarb and Idnani's dual active-set method.
 
-The active planes are kept as the columns of `frameᵀ·triangle`, where `frame` is orthogonal. That does not depend on the planes'
-offsets, so one bundle step starts from the factors of the last.
+The active planes are kept as the columns of `frameᵀ·triangle`, where `frame` is orthogonal. That does not depend
+on the planes' offsets, so one bundle step starts from the factors of the last.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ import numpy as np
 
 from exactfl.numerics.compilation import kernel, step
 from exactfl.numerics.simd import LANES, Pointer, aligned, fma, load, padded, pointer, shift, splat, store
-from exactfl.numerics.vectors import add_multiple, copy, dot, fill, scale
+from exactfl.numerics.vectors import add_multiple, copy, dot, fill
+from exactfl.runtime import tuning
 
 _DEPENDENT = 1e-26  # The squared sine below which a plane adds no rank.
-_CANDIDATES = 24  # How many planes are brought in between two passes over them all.
 
 
 class _Active(NamedTuple):
@@ -203,7 +203,7 @@ class Projection:
     def __init__(self, dimension: int) -> None:
         self._numbers = np.zeros(dimension + 2, np.int64)
         self._room = aligned(2 * len(self._numbers) + 5, padded(dimension + LANES + 2))
-        self._candidates = np.zeros(min(_CANDIDATES, self._room.shape[1]), np.int64)
+        self._candidates = np.zeros(min(tuning.PLANES_PER_PASS, self._room.shape[1]), np.int64)
         self.restart(self._numbers[:0])
 
     def restart(self, numbers: np.ndarray) -> None:
