@@ -152,3 +152,13 @@ def test_the_smallest_tolerance(set_name, objective):
         result = assert_solved(trial, tol=1e-12)
         assert result.gap <= 1e-12 * result.upper + result.resolution
         assert result.resolution < 1e-12
+
+
+@pytest.mark.filterwarnings("ignore:.*nearly flat")
+@pytest.mark.parametrize(
+    ("seed", "set_name"), [(16384, None), (18536, None), (1096, "factor"), (1439, "flat metric"), (1783, "flat factor")]
+)
+def test_a_minimiser_that_needs_hundreds_of_digits(seed, set_name):
+    """More outliers than are trimmed drag it out to where H is far below its rounding."""
+    trial = make_trial(seed, set_name=set_name)
+    assert fault(trial, solve(trial)) is None

@@ -124,7 +124,10 @@ class Cuts:
 
     def locate(self, mu: np.ndarray) -> np.ndarray:
         """The x of a point, found without the cancellation that a thin S would cause."""
-        rows, exponents = self.view.geometry.embed(step := enclose(mu).plus(enclose(self.view.mu), -1.0))
+        centre = self.view.mu  # A rational point may differ from it only past an enclosure's digits.
+        is_long = object in (mu.dtype, centre.dtype)
+        step = enclose(exactly(mu) - exactly(centre)) if is_long else enclose(mu).plus(enclose(centre), -1.0)
+        rows, exponents = self.view.geometry.embed(step)
         shift = self.scaled.from_normalised(np.ldexp(rows.high[0], exponents[0] - self.scaled.unit))
         x = shift if self.basis is None else shift @ self.basis
         if self.walls and self._seen < self.dimension:
