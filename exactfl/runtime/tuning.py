@@ -85,7 +85,7 @@ BRIEF_PASS, BRIEF_RATIONALS = 1 << 21, 1 << 14  # Too short to cut: products in 
 
 # The queue of nodes.
 TAIL_BATCHES = (10, 4, 1)
-FIRST_TASK_WORK, MOST_TASK_WORK = 2e6, 4e7
+FIRST_TASK_WORK, MOST_TASK_WORK = 3e6, 4e7
 EXACT_TASK_WORK = 2e8  # Such a task looks at the clock as it goes.
 OPEN_NODE_WORK = 2e4
 GATHERING_SHARE = 0.2  # Of a violated tree's work, what it goes on for, in order to find more violations.
@@ -100,9 +100,10 @@ ROWS_PER_CORNER = 3  # Of a working set of vertices, for each block that a basis
 
 # Which wide search runs. With fewer blocks than these, iterated local search is as good, and saves compiling.
 FEWEST_SWAP_BLOCKS, SWAP_BLOCKS_PER_COORDINATE = 28, 3
-FEWEST_REFLECTED_BLOCKS, MOST_REFLECTED_BLOCKS = 13, 4000
+FEWEST_REFLECTED_BLOCKS, MOST_REFLECTED_BLOCKS = 17, 4000
+MOST_REFLECTED = 1.5e5  # Entries of their projection. With more, making it outlasts a slice of work.
 MOST_VERTICES_PER_AXIS = 8
-WALKED = 0.25  # The share of iterated local search, beside reflections.
+WALKED, LEAST_WALK = 0.2, 4e5  # The share of iterated local search beside reflections, and the least that is worth it.
 LEAST_REFLECTED_LEVEL = 1e-9  # In the scaled problem's units.
 
 # Iterated local search.

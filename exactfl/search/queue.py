@@ -104,12 +104,13 @@ class BranchAndBound:
         checker = self.prover.checker
         return Tree(checker.radius, checker.unit, checker.exponents, checker.frame, self.spool)
 
-    def _queue(self, opened: Opened) -> None:
+    def _queue(self, opened: Opened, *, are_handed_over: bool = False) -> None:
         budget = min(max((self._earlier_waste + self.work) / 16, tuning.FIRST_TASK_WORK), tuning.MOST_TASK_WORK)
-        most = most_nodes(self.prover.scaled.K)
+        is_root, most = not (self.work or self._earlier_waste), most_nodes(self.prover.scaled.K)
         for kind, nodes in ((CELLS, opened.cells), (SUBSETS, opened.subsets)):
-            # Later nodes are nearer the root and larger, so they go in smaller batches.
-            tails = np.array(tuning.TAIL_BATCHES if self.work or self._earlier_waste else (), np.int64)
+            # Later nodes are nearer the root and larger, so they go in smaller batches. Handed-over ones are alike.
+            is_flat = is_root or (kind == SUBSETS and are_handed_over)
+            tails = np.array(() if is_flat else tuning.TAIL_BATCHES, np.int64)
             for batch in np.split(nodes, len(nodes) - tails[tails < len(nodes)]):
                 for start in range(0, len(batch), most):
                     self.tasks.append(_Task(kind, batch[start : start + most], budget))
@@ -178,7 +179,7 @@ class BranchAndBound:
             self._give_up_at = min(self._give_up_at, self.work + more)
             self.violations.append(done.violation)
         elif done.checked:
-            self._queue(done.checked.opened)
+            self._queue(done.checked.opened, are_handed_over=task.kind == CELLS)
             open_bytes = self.open_count * node_bytes(self.prover.scaled.K)
             if self.spool.bytes + done.checked.chunk.words.nbytes > MAX_PROOF_BYTES or open_bytes > MAX_OPEN_NODE_BYTES:
                 raise ProofTooLarge

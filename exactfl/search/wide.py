@@ -23,6 +23,7 @@ def swaps_win(arrays: Arrays) -> bool:
 def reflections_win(arrays: Arrays) -> bool:
     K, width = arrays.K, arrays.width
     suits = K - 2 * arrays.trim <= 2 and tuning.FEWEST_REFLECTED_BLOCKS <= K <= tuning.MOST_REFLECTED_BLOCKS
+    suits = suits and (K + max(len(arrays.facets), width)) * min(width, K + len(arrays.facets)) <= tuning.MOST_REFLECTED
     return suits and width <= tuning.MOST_VERTICES_PER_AXIS * arrays.rank and not (width >= K and swaps_win(arrays))
 
 
@@ -31,7 +32,9 @@ def search_widely(arrays: Arrays, known: np.ndarray, floor: float, seed: int, bu
     if not reflections_win(arrays):
         return (swap_search if swaps_win(arrays) else iterated_search)(arrays, known, floor, seed, budget)
     # Reflections need a level to aim at. Where a few maxima draw them all in, walks find the rest.
-    found = local_maxima(arrays, known[:1]).joined(iterated_search(arrays, known, 0.0, seed, tuning.WALKED * budget))
+    found, walking = local_maxima(arrays, known[:3], budget=budget / 8), tuning.WALKED * budget
+    if walking > tuning.LEAST_WALK or not min(floor, found.values.max(initial=0.0)) > tuning.LEAST_REFLECTED_LEVEL:
+        found = found.joined(iterated_search(arrays, known, 0.0, seed, walking))
     if (level := found.values.max(initial=0.0)) > tuning.LEAST_REFLECTED_LEVEL:
         highest = found.directions[found.values.argmax()]
         found = found.joined(reflection_search(arrays, max(level, floor), highest, seed, budget - found.work))

@@ -28,7 +28,11 @@ class Maxima(NamedTuple):
         return Maxima(directions, values, 0, self.work + other.work)
 
     def above(self, floor: float) -> Maxima:
-        return Maxima(self.directions[self.values > floor], self.values[self.values > floor], 0, self.work)
+        """From the highest down, and each once."""
+        order = np.argsort(-self.values)[: np.count_nonzero(self.values > floor)]
+        keys = self.directions[order] @ np.sqrt(np.arange(2.0, self.directions.shape[1] + 2))
+        kept = order[np.sort(np.unique(keys.round(13), return_index=True)[1])]
+        return Maxima(self.directions[kept], self.values[kept], 0, self.work)
 
 
 def local_maxima(

@@ -93,4 +93,4 @@ def reflection_search(arrays: Arrays, level: float, highest: np.ndarray, seed: i
     reflect(walk, schedule, vectors, scores, aligned(4, (size + PANEL) * LANES))
     best = np.divmod(np.argsort(-scores, None)[: int(fitted.polished * scores.size) + 1], LANES)
     found = local_maxima(arrays, space.directions(vectors[best[0], :, best[1]]), budget=(1 - fitted.share) * budget)
-    return found._replace(work=found.work + groups * group_work)
+    return found._replace(work=found.work + groups * group_work + size * rank**2 / 4)

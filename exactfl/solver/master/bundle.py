@@ -71,21 +71,17 @@ class Bundle:
         """Add the cuts that the starts lead to at x, and return their numbers in the same order."""
         arrays, workers = self.scaled.moved(self.cuts.shift_of(x)), self.run.workers
         numbers, waiting = np.zeros(len(starts), np.int64), np.arange(len(starts))
+        call = partial(local_maxima, arrays, ascend=ascend, budget=SLICE)
         each = ascend * max(arrays.equations * arrays.state_size / 8, 20 * arrays.K)  # About the work of one climb.
         while len(waiting):
             tick()
-            parts = np.array_split(waiting, 2) if each * (len(waiting) - 1) > tuning.LEAST_SHARED_SEARCH else [waiting]
-            inline, call = (
-                len(parts) == 1 or workers.worthwhile > SLICE,
-                partial(local_maxima, ascend=ascend, budget=SLICE),
-            )
-            jobs, waiting = [workers.submit(call, arrays, starts[part], inline=inline) for part in parts], waiting[:0]
-            for part, found in zip(parts, [job.result() for job in jobs], strict=True):
-                numbers[part[: found.done]] = self.cuts.add(
-                    found.directions[: found.done], found.values[: found.done], x
-                )
-                waiting = np.append(waiting, part[found.done :])
-                self.run.spend(found.work)
+            count = 2 if each * (len(waiting) - 1) > tuning.LEAST_SHARED_SEARCH else 1
+            parts, inline = [waiting[first::count] for first in range(count)], count == 1 or workers.worthwhile > SLICE
+            jobs, waiting = [workers.submit(call, starts[part], inline=inline) for part in parts], waiting[:0]
+            for part, (directions, values, done, work) in zip(parts, [job.result() for job in jobs], strict=True):
+                numbers[part[:done]] = self.cuts.add(directions[:done], values[:done], x)
+                waiting = np.append(waiting, part[done:])
+                self.run.spend(work)
         return numbers.tolist()
 
     def explore(self, budget: float) -> bool:
