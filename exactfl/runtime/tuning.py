@@ -48,11 +48,10 @@ LONG_SECONDS = 3600.0  # A proof that looks longer earns a warning.
 # Bounds for a solve that is stopped.
 FIRST_OFFER, OFFER_GROWTH = 4e7, 1.5  # When a descent offers the bounds that it has reached.
 FIRST_MARK, WARNING_MARK = 3e8, 6e8  # The work of a tree at its first forecast, and at the first that may warn.
-FORECAST_SHARE = 0.03  # Of the tree's work so far.
-LOOSE_SHARE = 0.1  # Of the work so far and the work to come, what looser proofs get,
-BRIEF_WORK, BRIEF_SHARE = 1e11, 0.02  # but where all of it is less than this, they get less, down to this.
+FORECAST_SHARE = 0.05  # Of the tree's work so far.
+LOOSE_SHARE = 0.07  # Of the work so far and the work to come, what looser proofs get.
 LEAST_LOOSE_WORK = 6e7
-FIRST_AHEAD, MOST_AHEAD = 10.0, 100.0  # How far a forecast is believed, in multiples of the tree's work so far.
+FIRST_AHEAD, MOST_AHEAD = 14.0, 140.0  # How far a forecast is believed, in multiples of the tree's work so far.
 LOSER_SHARE = 0.2  # What one kind of looser proof gets, for each unit of the kind that has the best bound.
 SPECTRAL_SLICE = 0.2  # A spectral tree is offered each time it has grown by this share.
 FIRST_RUNG_WORK, PLANTING_WORK = 1e7, 3e6

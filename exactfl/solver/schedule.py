@@ -69,8 +69,7 @@ class Schedule:
     def _loosen(self, trees: Trees, radius: Rational, expected: float) -> list[Violation]:
         """`expected` is work that is still to come."""
         total = self.run.work - self._began - self.loose.work + expected
-        share = max(tuning.LOOSE_SHARE * min(total / tuning.BRIEF_WORK, 1.0), tuning.BRIEF_SHARE)
-        budget = share * total - self.loose.work
+        budget = tuning.LOOSE_SHARE * total - self.loose.work
         return self.loose.tighten(trees, radius, budget) if budget >= tuning.LEAST_LOOSE_WORK else []
 
     def _forecast(self, trees: Trees, search: BranchAndBound) -> float:
