@@ -168,7 +168,10 @@ def minimise(incumbent: Incumbent, backend: Backend) -> None:
     run = incumbent.run
     view = run.feasible_view(scales.coordinate_median(run.instance.block_means))
     _offer_first(incumbent, view)
-    value, _ = _offer_members(incumbent, view)
+    if value := by_members(view).low:  # H is not 0, so the first point needs no rationals.
+        incumbent.offer_upper(view, _MEMBERS, exact=False)
+    else:
+        value, _ = _offer_members(incumbent, view)
     steps, description = _steps(run), run.geometry.description
     slopes = description.matrix @ steps.T
     cuts = dict.fromkeys(cut for member in description.basis.tolist() for cut in (member, ~member))

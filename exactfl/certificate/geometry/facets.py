@@ -54,7 +54,7 @@ class FacetGeometry(Geometry):
     @cached_property
     def facets(self) -> Enclosure:
         matrix, basis = self.description.matrix, self.description.basis
-        facets, others = Enclosure.of(np.zeros(matrix.shape)), np.setdiff1d(np.arange(len(matrix)), basis)
+        facets, others = Enclosure.of(np.zeros(matrix.shape)), np.delete(np.arange(len(matrix)), basis)
         facets.high[basis, np.arange(self.d)] = 1.0
         if len(others):
             for whole, part in zip(facets, self._times_map(self._normals.pick(others)), strict=True):

@@ -63,7 +63,7 @@ def contenders(view: View) -> np.ndarray:
     """The distinct members that may attain H(mu) up to sign. One if all their values are 0."""
     lowest, highest = member_values(view)
     members = np.flatnonzero(np.maximum(highest, -lowest) >= np.maximum(lowest, -highest).max())
-    if not (highest[members].any() or lowest[members].any()):
+    if len(members) == 1 or not (highest[members].any() or lowest[members].any()):
         return members[:1]
     return members[distinct_rows(view.geometry.description.matrix[members])[0]]
 
