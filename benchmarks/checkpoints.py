@@ -1,8 +1,9 @@
 """What a checkpoint costs, beside the same solve without one, and how a solve fares when it is cut into slices.
 
-    python benchmarks/checkpoints.py [--K 40] [--threads N] [--folder PATH]
+    python benchmarks/checkpoints.py [--d 12] [--threads N] [--folder PATH]
 
-Each two more blocks make the proof about four times as large.
+The problem is the median for facets at 63×d, whose proof grows faster than any other, in bytes per second.
+Each further dimension makes it about three times as large.
 """
 
 from __future__ import annotations
@@ -10,12 +11,16 @@ from __future__ import annotations
 import argparse
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-import numpy as np
+from instances import Case
+from timing import SEEDS
 
 import exactfl
+from exactfl.storage.checkpoint import Checkpoint
 
 
 def timed(problem: exactfl.Problem, label: str, **options: Any) -> tuple[exactfl.Result, float]:
@@ -27,14 +32,26 @@ def timed(problem: exactfl.Problem, label: str, **options: Any) -> tuple[exactfl
     return result, wall
 
 
-def main(K: int = 40, threads: int | None = None, folder: str | None = None) -> None:
-    X = np.random.default_rng(0).normal(size=(K, 8))
-    problem = exactfl.Problem(X, exactfl.Polytope.cross(8), K, objective="interquartile")
+def counting(call: Callable[..., None], seconds: list[float]) -> Callable[..., None]:
+    """Whole solves vary by more than saving costs, so the saves are also timed alone."""
+
+    def counted(*arguments: Any) -> None:
+        began = time.thread_time()
+        call(*arguments)
+        seconds.append(time.thread_time() - began)
+
+    return counted
+
+
+def main(d: int = 12, threads: int | None = None, folder: str | None = None) -> None:
+    problem = Case("median", "facets", 63, d).problem(SEEDS[0])
     problem.solve(time_limit=0.5, threads=threads, progress=False)  # Compiling is not timed.
     with tempfile.TemporaryDirectory(dir=folder) as place:
         path = Path(place) / "proof"
         seconds = timed(problem, "no checkpoint", threads=threads)[1]
-        timed(problem, "checkpoint", threads=threads, checkpoint=path)
+        with patch.object(Checkpoint, "_commit", counting(Checkpoint._commit, saves := [])):
+            timed(problem, "checkpoint", threads=threads, checkpoint=path)
+        print(f"{len(saves)} saves took {sum(saves):.2f} s of CPU", flush=True)
         timed(problem, "already finished", threads=threads, checkpoint=path)
         path.unlink()
         for number in range(1, 10):
@@ -45,7 +62,7 @@ def main(K: int = 40, threads: int | None = None, folder: str | None = None) -> 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--K", type=int, default=40)
+    parser.add_argument("--d", type=int, default=12)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--folder", help="where the checkpoint goes")
     main(**vars(parser.parse_args()))

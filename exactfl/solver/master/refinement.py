@@ -88,7 +88,7 @@ def rounded_if_harmless(run: Run, mu: np.ndarray, level: Rational) -> tuple[View
     view = run.view(floats(mu))
     if run.exact or not np.isfinite(view.mu).all() or violation(run.instance.constraints, view.mu):
         return run.view(mu), ZERO
-    distance = distance_bound(run.geometry, mu, view.mu)
+    distance = distance_bound(run.geometry, mu, view.mu, exact=not level)
     return (view, distance) if distance <= run.share(tuning.ROUNDING_SHARE, level) else (run.view(mu), ZERO)
 
 
