@@ -227,7 +227,7 @@ def test_results_are_frozen_and_survive_a_pickle(set_name):
 
 @pytest.mark.parametrize(
     ("set_name", "objective", "K", "d"),
-    [("facets", "median", 31, 8), ("ball", "interquartile", 31, 5), ("box", "median", 255, 3)],
+    [("facets", "median", 33, 11), ("ball", "interquartile", 31, 5), ("box", "median", 255, 5)],
 )
 def test_threads_change_nothing(set_name, objective, K, d):
     one, two = (solve(plain(set_name, objective, K, d), threads=threads, time_limit=None) for threads in (1, 2))

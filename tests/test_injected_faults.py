@@ -15,7 +15,7 @@ from exactfl.solver import incumbent, loop
 from exactfl.solver.bound import Proved
 
 G = np.random.default_rng
-TREES = {"subsets": (Polytope.box(10), 33), "cells": (Polytope.box(4), 101), "semidefinite": (Ellipsoid.ball(60), 33)}
+TREES = {"subsets": (Polytope.box(10), 33), "cells": (Polytope.box(5), 127), "semidefinite": (Ellipsoid.ball(60), 33)}
 
 
 def problem_for(tree):

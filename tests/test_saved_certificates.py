@@ -5,7 +5,9 @@ import io
 import json
 import shutil
 import struct
+import zipfile
 from fractions import Fraction
+from pathlib import Path
 
 import mutation
 import numpy as np
@@ -203,3 +205,13 @@ def test_brute_force_would_catch_a_false_claim():
             assert mutation.by_brute_force(original.certificate, original.claims) == "accepted, true by brute force"
             lowered = minimum, [(mu, lower, lower - Fraction(1, 1000)) for mu, lower, _ in points]
             assert mutation.by_brute_force(original.certificate, lowered) == "false claim"
+
+
+def test_a_hint_with_a_broken_header_is_named_as_the_cause(tmp_path):
+    saved = Path(__file__).with_name("certificates") / "facets-unfinished-cells.cert"
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "proof", "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            new.writestr(name, content.replace(b"}", b"\0", 1) if name.startswith("words") else content)
+    with pytest.raises(exactfl.InvalidCertificate, match="hints for a later solve are damaged"):
+        exactfl.verify(tmp_path / "proof")

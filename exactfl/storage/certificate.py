@@ -71,7 +71,9 @@ def _read_hints(reader: Reader, entry: dict[str, Any], number: int) -> Hints:
             work = min(max(int(saved["float_work"]), 0), 1 << 62)
             unfinished = Unfinished(mu, tree, work, bool(saved["exact_sides"]), bool(saved["relaxed"]))
         return Hints(reader.vector(entry["centre"]), reader.matrix(entry["cuts"]), unfinished)
-    except (InvalidCertificate, LookupError, TypeError, ValueError) as error:
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:  # NumPy has many errors for a bad header.
         raise InvalidCertificate(f"the hints for a later solve are damaged: {error!r:.200}") from error
 
 
