@@ -7,7 +7,6 @@ import shutil
 import struct
 import zipfile
 from fractions import Fraction
-from pathlib import Path
 
 import mutation
 import numpy as np
@@ -208,7 +207,7 @@ def test_brute_force_would_catch_a_false_claim():
 
 
 def test_a_hint_with_a_broken_header_is_named_as_the_cause(tmp_path):
-    saved = Path(__file__).with_name("certificates") / "facets-unfinished-cells.cert"
+    saved = SAVED["facets-unfinished-cells"]
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "proof", "w") as new:
         for name in old.namelist():
             content = old.read(name)
