@@ -69,6 +69,12 @@ def opposed(size: float, K: int, d: int, seed: int) -> Call:
     return solving(X, Polytope.box(d), objective=IQ)
 
 
+def opposed_in_a_column(size: float, K: int, d: int, seed: int) -> Call:
+    X = block_means(K, d, seed)
+    X[-(K // 5) :, 0] = np.resize([size, -size], K // 5)
+    return solving(X, Polytope.box(d), objective=IQ)
+
+
 def _standard(*cases: tuple[str, str, int, int], mark: str = "") -> dict[str, Callable[[int], Call]]:
     return {f"{Case(*case)}{mark}": partial(standard, *case) for case in cases}
 
@@ -96,8 +102,11 @@ AWKWARD = {
     "exact, interquartile, a flat square, 21×3 *": partial(flat_exactly, [[1, -1, 0], [0, 2, 1]], 21),
     "minimizer_range, ball 11×20": partial(ball_range, 11, 20),
     "minimizer_range, ball 9×30 *": partial(ball_range, 9, 30),
-    "outliers of ±1e200, interquartile, box 31×5": partial(opposed, 1e200, 31, 5),
-    "outliers of ±1e50, interquartile, box 35×4 *": partial(opposed, 1e50, 35, 4),
+    "two rows of ±1e200, interquartile, box 31×5": partial(opposed, 1e200, 31, 5),
+    "two rows of ±1e50, interquartile, box 35×4 *": partial(opposed, 1e50, 35, 4),
+    "±1e200 in one column of a fifth of the blocks, interquartile, box 31×5": partial(
+        opposed_in_a_column, 1e200, 31, 5
+    ),
 }
 
 
