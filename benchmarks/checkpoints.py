@@ -1,9 +1,9 @@
 """What a checkpoint costs, beside the same solve without one, and how a solve fares when it is cut into slices.
 
-    python benchmarks/checkpoints.py [--d 12] [--threads N] [--folder PATH]
+    python benchmarks/checkpoints.py [--K 63] [--threads N] [--folder PATH]
 
-The problem is the median for facets at 63×d, whose proof grows faster than any other, in bytes per second.
-Each further dimension makes it about three times as large.
+The problem is the median for facets at K×16, whose proof grows by the most bytes a second.
+Each four more blocks make it two or three times as large.
 """
 
 from __future__ import annotations
@@ -43,8 +43,8 @@ def counting(call: Callable[..., None], seconds: list[float]) -> Callable[..., N
     return counted
 
 
-def main(d: int = 12, threads: int | None = None, folder: str | None = None) -> None:
-    problem = Case("median", "facets", 63, d).problem(SEEDS[0])
+def main(K: int = 63, threads: int | None = None, folder: str | None = None) -> None:
+    problem = Case("median", "facets", K, 16).problem(SEEDS[0])
     problem.solve(time_limit=0.5, threads=threads, progress=False)  # Compiling is not timed.
     with tempfile.TemporaryDirectory(dir=folder) as place:
         path = Path(place) / "proof"
@@ -62,7 +62,7 @@ def main(d: int = 12, threads: int | None = None, folder: str | None = None) -> 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--d", type=int, default=12)
+    parser.add_argument("--K", type=int, default=63)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--folder", help="where the checkpoint goes")
     main(**vars(parser.parse_args()))

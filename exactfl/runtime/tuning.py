@@ -100,6 +100,7 @@ ROWS_PER_CORNER = 3  # Of a working set of vertices, for each block that a basis
 # Which wide search runs. With fewer blocks than these, iterated local search is as good, and saves compiling.
 FEWEST_SWAP_BLOCKS, SWAP_BLOCKS_PER_COORDINATE = 28, 3
 FEWEST_REFLECTED_BLOCKS, MOST_REFLECTED_BLOCKS = 17, 4000
+FEWEST_REFLECTED_ENTRIES = 150  # K times the dimension.
 MOST_REFLECTED = 1.5e5  # Entries of their projection. With more, making it outlasts a slice of work.
 MOST_VERTICES_PER_AXIS = 8
 WALKED, LEAST_WALK = 0.2, 4e5  # The share of iterated local search beside reflections, and the least that is worth it.

@@ -21,10 +21,15 @@ def swaps_win(arrays: Arrays) -> bool:
 
 
 def reflections_win(arrays: Arrays) -> bool:
-    K, width = arrays.K, arrays.width
-    suits = K - 2 * arrays.trim <= 2 and tuning.FEWEST_REFLECTED_BLOCKS <= K <= tuning.MOST_REFLECTED_BLOCKS
-    suits = suits and (K + max(len(arrays.facets), width)) * min(width, K + len(arrays.facets)) <= tuning.MOST_REFLECTED
-    return suits and width <= tuning.MOST_VERTICES_PER_AXIS * arrays.rank and not (width >= K and swaps_win(arrays))
+    K, width, rank, facets = arrays.K, arrays.width, arrays.rank, len(arrays.facets)
+    return (
+        K - 2 * arrays.trim <= 2
+        and tuning.FEWEST_REFLECTED_BLOCKS <= K <= tuning.MOST_REFLECTED_BLOCKS
+        and K * rank >= tuning.FEWEST_REFLECTED_ENTRIES
+        and (K + max(facets, width)) * min(width, K + facets) <= tuning.MOST_REFLECTED
+        and width <= tuning.MOST_VERTICES_PER_AXIS * rank
+        and not (width >= K and swaps_win(arrays))
+    )
 
 
 def search_widely(arrays: Arrays, known: np.ndarray, floor: float, seed: int, budget: float) -> Maxima:
