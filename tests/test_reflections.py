@@ -39,7 +39,6 @@ def test_a_local_search_reaches_the_proved_value(name, outlier):
 
 
 def test_few_trees_are_begun_in_vain():
-    """With iterated local search alone, these solves take over three trees each."""
     results = [problem(name, seed, 1).solve(threads=1) for name in CASES for seed in (1, 2)]
     assert all(result.status == exactfl.Status.OPTIMAL for result in results)
     assert np.mean([result.statistics.searches for result in results]) < 1.8
